@@ -1,0 +1,1 @@
+"""Helpers for the Discrete-Log Clock notebooks. Import from the modules; nothing loads here."""

@@ -1,0 +1,101 @@
+"""Everything that decides a training run, and the named recipes."""
+
+import math
+import numbers
+from dataclasses import asdict, dataclass, fields, replace
+
+from .groups import check_modulus
+from .tasks import NEEDS_PRIME, OPERATIONS
+
+MAX_TRAINING_MODULUS = 2048
+
+
+@dataclass(frozen=True)
+class Config:
+    """A task, a model and a recipe. The defaults are the paper's; vary them with `replace`."""
+
+    task: str = "multiplication"  # a key of tasks.OPERATIONS, or "custom" for your own function
+    p: int = 113
+    train_fraction: float = 0.3
+    split_seed: int = 598  # decides which pairs are for training
+    seed: int = 42  # decides the initial weights
+
+    n_layers: int = 1
+    n_heads: int = 4
+    d_head: int = 32
+    d_model: int = 128
+    d_mlp: int = 512
+    attention_rate: float = 1.0  # 1 is learned attention, 0 is uniform, and between is a blend
+
+    epochs: int = 40_000
+    lr: float = 1e-3
+    weight_decay: float = 1.0
+    betas: tuple[float, float] = (0.9, 0.98)
+    warmup_epochs: int = 0  # the learning rate rises linearly over these,
+    decay_fraction: float = 0.0  # and falls linearly to zero over this last part of the run
+    loss: str = "cross_entropy"  # or "exact", the same loss with no float32 rounding near zero
+    stop_loss: float = 0.0  # stop early once the test loss has stayed below this,
+    stop_patience: int = 500  # for this many epochs
+
+    eval_every: int = 50  # epochs between rows of the history
+    snapshots: int = 40  # evenly spaced copies of the weights to keep, starting at epoch 0
+
+    def __post_init__(self) -> None:
+        for field in fields(self):  # NumPy numbers become Python's, so equal settings are equal
+            value = getattr(self, field.name)
+            if field.type in (int, float):
+                kind = numbers.Integral if field.type is int else numbers.Real
+                if not isinstance(value, kind) or not 0 <= float(value) < math.inf:
+                    what = "an integer" if field.type is int else "a finite number"
+                    raise ValueError(f"{field.name} must be {what}, 0 or more; got {value!r}.")
+                object.__setattr__(self, field.name, field.type(value))
+        object.__setattr__(self, "betas", tuple(map(float, self.betas)))
+        if self.p > MAX_TRAINING_MODULUS:
+            raise ValueError(
+                f"p = {self.p:,} is too large to train: memory and time grow with its "
+                f"{self.p**2:,} pairs. The limit is {MAX_TRAINING_MODULUS:,}."
+            )
+        check_modulus(self.p, prime=self.task in NEEDS_PRIME)
+        tasks = (*OPERATIONS, "custom")
+        counts = ("n_layers", "n_heads", "d_head", "d_model", "d_mlp", "eval_every", "lr")
+        rules = [
+            ("task", self.task in tasks, f"one of {tasks}"),
+            ("train_fraction", 0 < self.train_fraction < 1, "strictly between 0 and 1"),
+            ("attention_rate", self.attention_rate <= 1, "in 0..1"),
+            ("decay_fraction", self.decay_fraction <= 1, "in 0..1"),
+            ("betas", [0 <= b < 1 for b in self.betas] == [True, True], "two numbers in [0, 1)"),
+            ("loss", self.loss in ("cross_entropy", "exact"), "'cross_entropy' or 'exact'"),
+            *((name, getattr(self, name) > 0, "above 0") for name in counts),
+        ]
+        for name, holds, what in rules:
+            if not holds:
+                raise ValueError(f"{name} must be {what}; got {getattr(self, name)!r}.")
+
+    def learning_rate(self, epoch: int) -> float:
+        """The rate for the step that starts at this epoch, counted from 0."""
+        rising = (epoch + 1) / max(self.warmup_epochs, 1)
+        falling = (self.epochs - epoch) / max(self.decay_fraction * self.epochs, 1)
+        return self.lr * min(1, rising, falling)
+
+    def describe(self) -> str:
+        """The nearest named recipe, whose it is, and how this configuration differs from it."""
+        changes = {
+            name: [f"{k}={v!r}" for k, v in asdict(self).items() if v != getattr(preset, k)]
+            for name, preset in RECIPES.items()
+        }
+        name = min(changes, key=lambda name: len(changes[name]))
+        return f"{name} with {', '.join(changes[name])}" if changes[name] else name
+
+
+PAPER = Config()
+QUICK = replace(
+    PAPER,
+    epochs=600,
+    lr=1e-2,
+    weight_decay=3.0,
+    warmup_epochs=20,
+    decay_fraction=0.5,
+    eval_every=10,
+    snapshots=30,
+)
+RECIPES = {"PAPER (the paper's recipe)": PAPER, "QUICK (our recipe)": QUICK}

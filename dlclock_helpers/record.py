@@ -1,0 +1,176 @@
+"""A Run, the record of one training, and the file that holds it (docs/run-format.md)."""
+
+import json
+import os
+import uuid
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import safetensors
+import safetensors.torch
+import torch
+from transformer_lens import HookedTransformer
+
+from .config import Config
+from .model import build_model
+from .tasks import Split
+
+FORMAT_VERSION = 1
+GROKKED = 0.99  # the accuracy at which a run counts as having memorised (train) or grokked (test)
+
+Tensors = dict[str, torch.Tensor]
+
+
+@dataclass(eq=False, repr=False)
+class Run:
+    """A trained model, on the CPU, with all that made it."""
+
+    config: Config
+    model: HookedTransformer
+    history: pd.DataFrame  # epoch, train and test loss and accuracy, and weight_norm
+    train_tokens: torch.Tensor
+    train_labels: torch.Tensor
+    test_tokens: torch.Tensor
+    test_labels: torch.Tensor
+    versions: dict[str, str]  # the libraries and the device that trained it
+    snapshots: dict[int, Tensors] = field(default_factory=dict)  # earlier weights, in float16
+    optimizer_state: Tensors | None = None  # kept only while the run is unfinished
+
+    @property
+    def epoch(self) -> int:
+        """The number of epochs that `model` has trained for."""
+        return int(self.history.epoch.iloc[-1])
+
+    @property
+    def test_accuracy(self) -> float:
+        """The accuracy on the test set at the last epoch."""
+        return float(self.history.test_accuracy.iloc[-1])
+
+    @property
+    def memorise_epoch(self) -> int | None:
+        """The first recorded epoch with 99% training accuracy, or None."""
+        return self._first("train_accuracy")
+
+    @property
+    def grok_epoch(self) -> int | None:
+        """The first recorded epoch with 99% test accuracy, or None."""
+        return self._first("test_accuracy")
+
+    @property
+    def snapshot_epochs(self) -> list[int]:
+        """The epochs that `model_at` accepts; the last is the final model's."""
+        return sorted({*self.snapshots, self.epoch})
+
+    @property
+    def memorising_epoch(self) -> int:
+        """The snapshot whose training accuracy is furthest above its test accuracy."""
+        rows = self.history.set_index("epoch").loc[self.snapshot_epochs]
+        return int((rows.train_accuracy - rows.test_accuracy).idxmax())
+
+    def model_at(self, epoch: int) -> HookedTransformer:
+        """A new model holding the weights of one of `snapshot_epochs`."""
+        if epoch not in self.snapshot_epochs:
+            raise ValueError(f"No snapshot at epoch {epoch}; there are {self.snapshot_epochs}.")
+        weights = self.model.state_dict() if epoch == self.epoch else self.snapshots[epoch]
+        return build_model(self.config, weights)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the run as one file, atomically. It replaces only a run that this version reads."""
+        path = Path(path).expanduser()
+        if path.exists():
+            _read(path)
+        groups: dict[str, Any] = {
+            "weights": dict(self.model.named_parameters()),
+            "split": {name: getattr(self, name).to(torch.int16) for name in Split._fields},
+            "optimizer": self.optimizer_state or {},
+            **{f"snapshot {epoch}": weights for epoch, weights in self.snapshots.items()},
+        }
+        tensors = {
+            f"{group}/{name}": tensor.detach().cpu().contiguous()
+            for group, members in groups.items()
+            for name, tensor in members.items()
+        }
+        header = {
+            "format_version": FORMAT_VERSION,
+            "config": asdict(self.config),
+            "versions": self.versions,
+            "finished": self.optimizer_state is None,
+            "history": self.history.to_dict("list"),
+        }
+        write_atomically(path, safetensors.torch.save(tensors, {"dlclock": json.dumps(header)}))
+
+    def __repr__(self) -> str:
+        if self.test_accuracy >= GROKKED:
+            outcome = f"Grokked at epoch {self.grok_epoch:,}"
+        elif self.grok_epoch is None:
+            outcome = "Did not grok"
+        else:
+            outcome = f"Grokked at epoch {self.grok_epoch:,}, then fell back"
+        return (
+            f"{self.config.task.capitalize()} mod {self.config.p}: {self.config.describe()}.\n"
+            f"{outcome}; test accuracy {self.test_accuracy:.2%} after {self.epoch:,} epochs"
+            f"{'' if self.optimizer_state is None else ' (unfinished)'}."
+        )
+
+    def _first(self, column: str) -> int | None:
+        epochs = self.history.epoch[self.history[column] >= GROKKED]
+        return int(epochs.iloc[0]) if len(epochs) else None
+
+
+def read_run(path: Path) -> Run:
+    """Open a saved run. A truncated, foreign or newer file raises a ValueError."""
+    header, groups = _read(path)
+    try:
+        config = Config(**header["config"])
+        snapshots = {int(g.split()[1]): w for g, w in groups.items() if g.startswith("snapshot ")}
+        return Run(
+            config=config,
+            model=build_model(config, groups["weights"]),
+            history=pd.DataFrame(header["history"]),
+            versions=header["versions"],
+            snapshots=dict(sorted(snapshots.items())),
+            optimizer_state=None if header["finished"] else groups.get("optimizer", {}),
+            **{name: groups["split"][name].long() for name in Split._fields},
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is a damaged run: {error!r}. It was left as it is.") from error
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Write so that a reader, or a crash, finds the whole old file or the whole new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensors]]:
+    """A run file's JSON header, and its tensors by group."""
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder, but a run is one file, such as run.safetensors.")
+    groups: dict[str, Tensors] = {}
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {})["dlclock"])
+            newer = header["format_version"] > FORMAT_VERSION
+            for key in [] if newer else file.keys():
+                group, name = key.split("/")
+                groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"{path} is truncated, or is not a saved run ({error!r}). It was left as it is."
+        ) from error
+    if newer:
+        raise ValueError(
+            f"{path} has format version {header['format_version']}, newer than this release's "
+            f"{FORMAT_VERSION}. Upgrade dlclock-helpers. The file was left as it is."
+        )
+    return header, groups

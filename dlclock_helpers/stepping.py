@@ -1,0 +1,115 @@
+"""One epoch of training, as fast as the device allows: the losses, the step and the scores."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from .config import Config
+from .folded import FoldedForward
+from .model import BATCH
+
+EAGER_STEPS = 3  # CUDA needs a few ordinary steps before it can record one as a graph
+
+
+def exact_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Mean cross-entropy, written so that float32 does not round a loss below 1e-7 to zero."""
+    right = logits.gather(1, labels[:, None])[:, 0]
+    wrong = logits.scatter(1, labels[:, None], -torch.inf).logsumexp(1)
+    return F.softplus(wrong - right).mean()
+
+
+class Pairs:
+    """A set of pairs, cut into pieces that bound memory, each with its forward pass."""
+
+    def __init__(
+        self, model: Any, config: Config, tokens: torch.Tensor, labels: torch.Tensor
+    ) -> None:
+        def forward(tokens: torch.Tensor) -> Callable[[], torch.Tensor]:
+            if config.n_layers == 1:
+                return FoldedForward(model, tokens, config.attention_rate)
+            return lambda: model(tokens)[:, -1]
+
+        device = model.W_E.device
+        size = 65_536 if device.type == "cuda" else 8192 if config.n_layers == 1 else BATCH
+        count = -(-len(labels) // size)
+        self.pieces = [
+            (forward(x.to(device)), y.to(device), len(y) / len(labels))
+            for x, y in zip(tokens.chunk(count), labels.chunk(count), strict=True)
+        ]
+
+    def backward(self, loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]) -> None:
+        """Add the gradient of the mean loss over all the pairs to the model's."""
+        for forward, labels, share in self.pieces:
+            logits = forward()
+            # Gradients this small move no weight, but denormal numbers slow many CPUs severely.
+            logits.register_hook(partial(F.hardshrink, lambd=1e-24))
+            (loss(logits, labels) * share).backward()
+
+    @torch.no_grad()
+    def score(self) -> tuple[float, float]:
+        """The loss and the accuracy."""
+        loss, right, total = 0.0, 0, 0
+        for forward, labels, share in self.pieces:
+            logits = forward()
+            loss += share * exact_loss(logits, labels).item()
+            right += int((logits.argmax(1) == labels).sum())
+            total += len(labels)
+        return loss, right / total
+
+
+class Stepper:
+    """Full-batch AdamW on a model. On CUDA the step is recorded once, as a graph, and replayed."""
+
+    def __init__(self, model: Any, config: Config, pairs: Pairs) -> None:
+        self.config, self.pairs, self.device = config, pairs, model.W_E.device
+        self.weights = {name: w for name, w in model.named_parameters() if w.requires_grad}
+        self.lr = torch.tensor(config.lr, device=self.device)
+        self.optimizer = torch.optim.AdamW(
+            self.weights.values(),
+            self.lr,
+            config.betas,
+            weight_decay=config.weight_decay,
+            fused=True,
+            capturable=self.device.type == "cuda",
+        )
+        self.graph: torch.cuda.CUDAGraph | None = None
+        self.eager_steps = 0
+        # Freeing one block of nearly 32 MB teaches glibc's malloc to keep that much between steps.
+        # Otherwise it returns each step's buffers to the system, and a step takes half as long again.
+        torch.empty(31 << 20, dtype=torch.uint8)
+
+    def __call__(self, epoch: int) -> None:
+        """Take the step that starts at this epoch."""
+        self.lr.fill_(self.config.learning_rate(epoch))
+        if self.device.type == "cuda" and self.eager_steps == EAGER_STEPS and self.graph is None:
+            self.graph = torch.cuda.CUDAGraph()
+            stream = torch.cuda.Stream(self.device)
+            with torch.cuda.graph(self.graph, stream=stream, capture_error_mode="thread_local"):
+                self._step()
+        if self.graph is None:
+            self._step()
+            self.eager_steps += 1
+        else:
+            self.graph.replay()
+
+    def state(self) -> dict[str, torch.Tensor]:
+        """A copy of the optimiser's state, by "weight name:quantity"."""
+        return {
+            f"{name}:{quantity}": value.clone()
+            for name, weight in self.weights.items()
+            for quantity, value in self.optimizer.state.get(weight, {}).items()
+        }
+
+    def restore(self, state: dict[str, torch.Tensor]) -> None:
+        """Continue from what `state` returned."""
+        for key, value in state.items():
+            name, quantity = key.split(":")
+            self.optimizer.state[self.weights[name]][quantity] = value.to(self.device, copy=True)
+
+    def _step(self) -> None:
+        self.optimizer.zero_grad()
+        self.pairs.backward(exact_loss if self.config.loss == "exact" else F.cross_entropy)
+        self.optimizer.step()

@@ -1,0 +1,61 @@
+"""Regenerate the bundled sweep tables: python scripts/bundle_tables.py [--workers N] [NAME ...]
+
+This takes minutes on a GPU and hours on two cores. Runs are cached, so it can be stopped and rerun.
+"""
+
+import argparse
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from itertools import product
+from multiprocessing import get_context
+
+from dlclock_helpers.config import PAPER, QUICK
+from dlclock_helpers.groups import is_prime
+from dlclock_helpers.settings import DATA
+from dlclock_helpers.survey import measure_clock
+from dlclock_helpers.sweeps import sweep
+
+# The paper's sweep: seed 43, stopping once the test loss has stayed under 0.01 for 500 epochs.
+STOPPING = replace(PAPER, seed=43, epochs=100_000, stop_loss=0.01, stop_patience=500)
+PRIMES = [p for p in range(59, 114) if is_prime(p)]
+
+TABLES = {
+    "paper_primes": (measure_clock, [replace(STOPPING, p=p) for p in [*PRIMES[:9], 113]]),
+    "paper_seeds": (measure_clock, [replace(STOPPING, seed=seed) for seed in range(42, 52)]),
+    "paper_precision": (
+        measure_clock,
+        [replace(PAPER, seed=s, loss=x) for s, x in product((42, 43, 44), ("cross_entropy", "exact"))],
+    ),
+    "quick_primes": (
+        measure_clock,
+        [replace(QUICK, p=p, seed=s) for p, s in product([*PRIMES, 227, 401], range(5))],
+    ),
+    "quick_seeds": (measure_clock, [replace(QUICK, seed=seed) for seed in range(100)]),
+    "quick_splits": (
+        measure_clock,
+        [replace(QUICK, seed=s, split_seed=t) for s, t in product(range(8), range(100, 108))],
+    ),
+    "quick_map": (
+        measure_clock,
+        [
+            replace(QUICK, epochs=2000, train_fraction=fraction, weight_decay=decay, seed=seed)
+            for fraction, decay, seed in product(
+                (0.1, 0.15, 0.2, 0.3, 0.4, 0.6), (0, 0.3, 1, 3, 10), range(3)
+            )
+        ],
+    ),
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {list(TABLES)}")
+    parser.add_argument("--workers", type=int, default=2)
+    args = parser.parse_args()
+    if unknown := set(args.names) - set(TABLES):
+        parser.error(f"no table {unknown}; choose from {list(TABLES)}")
+    with ProcessPoolExecutor(args.workers, get_context("spawn")) as pool:
+        for name in args.names or TABLES:
+            measure, configs = TABLES[name]
+            table = sweep(configs, pool, measure=measure)
+            table.to_csv(DATA / f"{name}.csv", index=False, float_format="%.6g")
+            print(f"{name}: {len(table)} runs, {(table.error != '').sum()} failed", flush=True)
