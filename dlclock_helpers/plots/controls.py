@@ -1,0 +1,63 @@
+"""The two ways to make a figure interactive: frames that need no kernel, and widgets that do."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import ipywidgets
+import plotly.graph_objects as go
+from IPython.display import display
+
+
+def add_frames(
+    figures: Mapping[Any, go.Figure], prefix: str, *, start: int = 0, milliseconds: int = 500
+) -> go.Figure:
+    """One figure with a slider and a play button, from alike figures keyed by slider position."""
+    figure = go.Figure(list(figures.values())[start])
+    figure.frames = [
+        go.Frame(name=str(key), data=f.data, layout={"title": f.layout.title})
+        for key, f in figures.items()
+    ]
+
+    def animate(label: str, frames: Sequence[str | None] | None, duration: int) -> dict:
+        timing = {"frame": {"duration": duration, "redraw": True}, "transition": {"duration": 0}}
+        options = timing | {"mode": "immediate", "fromcurrent": True}
+        return {"label": label, "method": "animate", "args": [frames, options]}
+
+    below = {"y": 0, "yanchor": "top", "xanchor": "left"}
+    steps = [animate(str(key), [str(key)], 0) for key in figures]
+    buttons = [animate("Play", None, milliseconds), animate("Stop", [None], 0)]
+    slider = {"steps": steps, "active": start % len(steps), "currentvalue": {"prefix": prefix}}
+    return figure.update_layout(
+        height=(figure.layout.height or 420) + 90,
+        margin_b=150,
+        sliders=[slider | below | {"x": 0.17, "len": 0.83, "pad": {"t": 55}}],
+        updatemenus=[
+            below | {"type": "buttons", "direction": "left", "buttons": buttons, "x": 0, "pad_t": 80}
+        ],
+    )
+
+
+def explore(draw: Callable[..., go.Figure], **controls: ipywidgets.Widget) -> None:
+    """Show the controls above `draw(**their values)`, and redraw whenever one changes.
+
+    The figure is an ordinary output, updated in place, and not part of a widget. So it is still
+    there with no kernel, and an error in the first drawing stops the notebook.
+    """
+
+    def figure() -> go.Figure:
+        return draw(**{name: control.value for name, control in controls.items()})
+
+    def redraw(change: object) -> None:
+        try:
+            shown.update(figure())
+        except Exception as error:  # Jupyter would hide it, and leave the old figure standing
+            shown.update({"text/plain": f"{type(error).__name__}: {error}"}, raw=True)
+
+    first = figure()
+    display(ipywidgets.HBox(list(controls.values()), layout={"flex_flow": "row wrap"}))
+    shown = display(first, display_id=True)
+    for name, control in controls.items():
+        control.description = control.description or name
+        if control.has_trait("continuous_update"):
+            control.continuous_update = False
+        control.observe(redraw, "value")

@@ -1,0 +1,30 @@
+"""One look for the series, on Okabe and Ito's colour-blind-safe palette."""
+
+import plotly.graph_objects as go
+import plotly.io as pio
+
+BASIS = {"additive": "#E69F00", "multiplicative": "#0072B2"}  # reserved for the two bases
+PALETTE = ["#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#F0E442"]  # for all else
+SPLIT = {"train": PALETTE[0], "test": PALETTE[1]}
+GREY = "#999999"  # for controls
+SIGNED = "RdBu_r"  # for signed data, always centred on zero
+
+TEMPLATE = go.layout.Template(
+    layout={
+        "colorway": PALETTE,
+        "colorscale": {"sequential": "Viridis", "diverging": SIGNED},
+        "font": {"size": 13},
+        "title": {"x": 0.01, "font": {"size": 16}},
+        "margin": {"l": 70, "r": 30, "t": 80, "b": 60},
+        "height": 420,
+        "plot_bgcolor": "white",
+        "xaxis": {"gridcolor": "#EEEEEE", "zerolinecolor": "#CCCCCC", "automargin": True},
+        "yaxis": {"gridcolor": "#EEEEEE", "zerolinecolor": "#CCCCCC", "automargin": True},
+    }
+)
+
+
+def use_style() -> None:
+    """Make the series' look plotly's default, for figures that a notebook draws by itself."""
+    pio.templates["dlclock"] = TEMPLATE
+    pio.templates.default = "dlclock"
