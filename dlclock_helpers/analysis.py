@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from . import metrics
 from .fourier import Array, as_array, character_norms, frequency_norms, frequency_shares_2d
-from .groups import to_log_order, to_unit_grid, unit_grid
+from .groups import check_modulus, to_log_order, to_unit_grid, unit_grid
+
+SHUFFLES = 50  # random orders that tell `scan_offsets` what Gini to expect by chance,
+LEAD = 5  # and how many of their standard deviations an offset must lead by
 
 
 def spectra(
@@ -35,7 +39,7 @@ def spectra(
 def sparsity(norms: Any, threshold: float = 5) -> dict[str, Any]:
     """A spectrum's Gini, participation ratio and key frequencies (a Series keeps its labels)."""
     keys = metrics.key_frequencies(norms, threshold)
-    if isinstance(norms, pd.Series):
+    if isinstance(norms, pd.Series) and not norms.index.equals(pd.RangeIndex(len(norms))):
         keys = norms.index[np.array(keys, dtype=int) - 1].tolist()
     return {
         "gini": metrics.gini(norms),
@@ -49,20 +53,71 @@ def compare_bases(
 ) -> pd.DataFrame:
     """How sparse a [p, ...] table is in each basis. Row r of the table must be residue r.
 
-    The column "gcd" is what the key frequencies share with the length of their clock. Above 1 they
-    cannot tell all residues apart, however sparse they are. It is missing where there are no keys,
-    or the units are not one clock.
+    The column "gcd" is how many residues look alike at every key frequency. On one clock that is
+    the gcd of the keys and its length. Above 1 the keys cannot solve the task, however sparse they
+    are. It is missing where there are no keys.
     """
     rows = {}
     for basis, norms in spectra(table, p, g, first_residue=first_residue).items():
         row = rows[basis] = sparsity(norms, threshold)
-        length = p if basis == "additive" else unit_grid(p).size
-        one_clock = row["key_frequencies"] and norms.index.nlevels == 1
-        row["gcd"] = np.gcd.reduce([length, *row["key_frequencies"]]) if one_clock else None
+        keys, clocks = (
+            row["key_frequencies"],
+            (int(p),) if basis == "additive" else unit_grid(p).shape,
+        )
+        row["gcd"] = _look_alikes(keys, clocks) if keys else None
     return pd.DataFrame(rows.values(), index=list(rows)).astype({"gcd": "Int64"})
 
 
-def tuning_table(grid: Any, p: int, g: int | None = None, *, first_residue: int = 0) -> pd.DataFrame:
+def scan_offsets(table: Any, p: int) -> pd.DataFrame:
+    """Find the residues in a [vocab, ...] table, if residue r is row offset + r for some offset.
+
+    Gives each offset's Gini in both bases. Offset −1 means that the first row is residue 1.
+    "stands_out" marks a Gini that clearly beats both random orders of the same rows and every
+    offset that overlaps it. There may be none, or one for each copy of the residues in the table.
+    """
+    values, p = as_array(table), check_modulus(p)
+    if values.ndim == 0 or len(values) < p - 1:
+        raise ValueError(
+            f"The first axis must be the vocabulary, with {p - 1} rows or more, but the shape is "
+            f"{values.shape}. Transpose a [d_model, vocab] table (table.T)."
+        )
+    orders = {"additive": np.arange(p), "multiplicative": unit_grid(p)}
+
+    def gini(rows: NDArray[np.int64]) -> float:
+        norms = character_norms(values[rows], rows.ndim)[1]
+        return np.nan if rows.min() < 0 else metrics.gini(norms) if norms.any() else 0.0
+
+    offsets = pd.RangeIndex(-1, len(values) - p + 1, name="offset")
+    scan = pd.DataFrame({b: [gini(k + o) for k in offsets] for b, o in orders.items()}, offsets)
+    best, bases, rng = scan.max(axis=1), scan.idxmax(axis=1), np.random.default_rng(0)
+    scan["stands_out"] = False
+    for k in offsets[best == best.rolling(2 * p - 3, center=True, min_periods=1).max()]:
+        rows = k + orders[bases[k]]
+        chance = [gini(rng.permuted(rows)) for _ in range(SHUFFLES)]
+        rival = max([np.mean(chance), *best.loc[k - p + 2 : k + p - 2].drop(k)])
+        scan.loc[k, "stands_out"] = best[k] - rival > LEAD * max(float(np.std(chance)), 1e-3)
+    return scan
+
+
+def zero_report(table: Any, p: int) -> pd.DataFrame:
+    """The rows of a [p, ...] table that have no logarithm, which log order therefore leaves out.
+
+    That is zero, and for a composite modulus every other non-unit. "norm" is the row's length and
+    "distance" is how far it lies from the mean of the units. Both are 1 for a typical unit.
+    """
+    on_units, units = to_unit_grid(table, p), unit_grid(p)
+    values = as_array(table).astype(np.float64).reshape(int(p), -1)
+    if not character_norms(on_units, units.ndim)[1].any():
+        raise ValueError("The units' rows are all the same, so there is nothing to compare with.")
+    values /= np.abs(values).max()
+    rows = {"norm": values, "distance": values - values[units.ravel()].mean(0)}
+    squares = pd.DataFrame({name: (x**2).sum(1) for name, x in rows.items()}).rename_axis("residue")
+    return (squares.drop(units.ravel()) / squares.loc[units.ravel()].mean()) ** 0.5
+
+
+def tuning_table(
+    grid: Any, p: int, g: int | None = None, *, first_residue: int = 0
+) -> pd.DataFrame:
     """Each neuron's best frequency and tuning in both bases, from activations [a, b, neuron]."""
     values = as_array(grid)
     if values.ndim != 3:
@@ -82,5 +137,15 @@ def tuning_table(grid: Any, p: int, g: int | None = None, *, first_residue: int 
 def _with_zero(values: Array, first_residue: int, axes: Iterable[int]) -> Array:
     """Give a table with no row for zero the mean as that row, which adds nothing to any wave."""
     for axis in axes if first_residue else []:
-        values = np.concatenate([values.mean(axis, keepdims=True), values], axis)
+        mean = (values / values.shape[axis]).sum(axis, keepdims=True)  # a plain sum can overflow
+        values = np.concatenate([mean, values], axis)
     return values
+
+
+def _look_alikes(keys: list, clocks: tuple[int, ...]) -> int:
+    """How many points of a product of clocks have made whole turns at every one of the keys."""
+    points = np.indices(clocks).reshape(len(clocks), -1).T
+    size = len(points)
+    for key in keys:
+        points = points[points @ (np.array(key) * (size // np.array(clocks))) % size == 0]
+    return len(points)

@@ -21,6 +21,15 @@ def as_array(values: Any) -> Array:
 
     Narrow floats become float32 and all else float64. The result may share memory with the input.
     """
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
+        values = [as_array(row) for row in values]
+    if hasattr(values, "columns") and any(dtype.kind == "f" for dtype in values.dtypes):
+        for name, column in values.select_dtypes("integer").items():
+            if column.is_unique and column.max() - column.min() == len(column) - 1 > 0:
+                raise ValueError(
+                    f"Column {name!r} numbers the rows. If it holds the residues, pass "
+                    f"table.set_index({name!r}); if it is data, pass table.to_numpy()."
+                )
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         if values.is_floating_point() and values.element_size() < 4:
@@ -34,7 +43,10 @@ def as_array(values: Any) -> Array:
         narrow = array.dtype.kind == "f" and array.itemsize <= 4
         array = array.astype(np.float32 if narrow else np.float64, copy=False)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"Expected a rectangular table of real numbers, but: {error}") from error
+        raise ValueError(
+            "Expected a rectangular table of real numbers, such as state_dict[name] or "
+            f"embedding.weight, but: {error}"
+        ) from error
     if array.size == 0:
         raise ValueError(f"The table is empty: its shape is {array.shape}.")
     if not np.isfinite(array).all():

@@ -175,18 +175,18 @@ def _take(
     """Index each of the axes by residue, after checking that it holds residues first..n−1."""
     if first not in (0, 1):
         raise ValueError(f"first_residue is the residue in row 0, so 0 or 1; got {first!r}.")
-    for labels in getattr(table, "axes", []):  # a DataFrame's row and column labels
-        if labels.dtype.kind in "iu" and not labels.is_monotonic_increasing:
-            raise ValueError(
-                "This table's integer labels are out of order. If they are the residues, pass "
-                "table.sort_index(); if the positions are, pass table.to_numpy()."
-            )
+    first, labels = int(first), getattr(table, "axes", None)  # a DataFrame's index and columns
+    if isinstance(table, list | tuple) and table and hasattr(table[0], "detach"):
+        table = [row.tolist() for row in table]
     if not hasattr(table, "detach"):
-        table = np.asarray(table)
+        table = np.asanyarray(table)
     shape = tuple(table.shape)
     chosen = np.atleast_1d(axes).tolist()
     if not all(-len(shape) <= axis < len(shape) for axis in chosen):
-        raise ValueError(f"A table of shape {shape} does not have the axes {axes}.")
+        raise ValueError(
+            f"A table of shape {shape} does not have the axes {axes}. Pass the weights themselves, "
+            "such as state_dict[name] or embedding.weight."
+        )
     for axis in sorted({axis % len(shape) for axis in chosen}, reverse=True):
         if shape[axis] != n - first:
             raise ValueError(
@@ -194,6 +194,14 @@ def _take(
                 f"but the shape is {shape}. Slice other tokens off (table[:{n}], or "
                 f"table[k:k + {n}] after k special tokens), transpose a [d_model, vocab] table "
                 f"(table.T), or pass first_residue=1 if the rows are the residues 1..{n - 1}."
+            )
+        names = [str(label).removesuffix(".0") for label in labels[axis]] if labels else []
+        in_order = [[str(r + start) for r in range(len(names))] for start in (0, first)]
+        if all(name.isdecimal() for name in names) and names not in in_order:
+            raise ValueError(
+                f"Axis {axis} is labelled {', '.join(names[:3])}, … and not {first}..{n - 1} in "
+                f"order. If the labels are the residues, select {first}..{n - 1} with table.loc; "
+                "if the positions are, pass table.to_numpy()."
             )
         table = table[(slice(None),) * axis + (residues - first,)]
     return table

@@ -3,6 +3,8 @@
 This file needs only NumPy, so it can be copied alone. Frequencies count from 1.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -68,7 +70,7 @@ def neuron_tuning(shares: ArrayLike) -> tuple[NDArray[np.intp], NDArray[np.float
     >>> frequency.tolist(), tuning.tolist()
     ([2, 0], [0.9, 0.0])
     """
-    x = np.asarray(shares, dtype=np.float64)
+    x = _real(shares)
     if x.ndim not in (1, 2) or not ((x >= 0) & (x <= 1)).all():
         raise ValueError("Expected shares in 0..1, [frequency, neuron], from frequency_shares_2d.")
     tuning = x.max(0)
@@ -85,9 +87,17 @@ def effective_rank(singular_values: ArrayLike) -> float:
     return float(s.sum() ** 2 / (s**2).sum())
 
 
+def _real(values: Any) -> NDArray[np.float64]:
+    """A float64 array, even from a tensor such as `torch.linalg.svdvals(W_E)`."""
+    x = np.asarray(values.tolist() if hasattr(values, "detach") else values)
+    if x.dtype.kind == "c":
+        raise ValueError("Expected real numbers, but these are complex; pass abs(values).")
+    return x.astype(np.float64)
+
+
 def _relative(values: ArrayLike) -> NDArray[np.float64]:
     """A checked spectrum, divided by its largest value so that its scale cannot matter."""
-    x = np.asarray(values, dtype=np.float64)
+    x = _real(values)
     if x.ndim != 1 or x.size == 0:
         raise ValueError(
             f"Expected a 1-D spectrum, such as frequency_norms(table) or a table's singular "
