@@ -11,6 +11,7 @@ from multiprocessing import get_context
 
 from dlclock_helpers.config import PAPER, QUICK
 from dlclock_helpers.groups import is_prime
+from dlclock_helpers.pizza import measure_pizza, pizza_config
 from dlclock_helpers.settings import DATA
 from dlclock_helpers.survey import measure_clock
 from dlclock_helpers.sweeps import sweep
@@ -41,6 +42,21 @@ TABLES = {
             replace(QUICK, epochs=2000, train_fraction=fraction, weight_decay=decay, seed=seed)
             for fraction, decay, seed in product(
                 (0.1, 0.15, 0.2, 0.3, 0.4, 0.6), (0, 0.3, 1, 3, 10), range(3)
+            )
+        ],
+    ),
+    "pizza": (
+        measure_pizza,
+        [
+            config
+            for seed in range(10, 16)
+            for config in (
+                *(
+                    pizza_config(width, rate, seed)
+                    for width, rate in product((32, 64, 128), (0, 0.1, 0.2, 0.4, 0.7, 1))
+                ),
+                *(pizza_config(128, rate, seed, task="addition") for rate in (0, 1)),
+                pizza_config(64, 0, seed, epochs=3000, loss="exact"),
             )
         ],
     ),
