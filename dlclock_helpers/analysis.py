@@ -54,8 +54,8 @@ def compare_bases(
     """How sparse a [p, ...] table is in each basis. Row r of the table must be residue r.
 
     The column "gcd" is how many residues look alike at every key frequency. On one clock that is
-    the gcd of the keys and its length. Above 1 the keys cannot solve the task, however sparse they
-    are. It is missing where there are no keys.
+    the gcd of the keys and its length. Above 1 the keys alone cannot solve the task, however sparse
+    they are. It is missing where there are no keys.
     """
     rows = {}
     for basis, norms in spectra(table, p, g, first_residue=first_residue).items():

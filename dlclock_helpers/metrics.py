@@ -89,6 +89,8 @@ def effective_rank(singular_values: ArrayLike) -> float:
 
 def _real(values: Any) -> NDArray[np.float64]:
     """A float64 array, even from a tensor such as `torch.linalg.svdvals(W_E)`."""
+    if isinstance(values, list | tuple):
+        values = [v.tolist() if hasattr(v, "detach") else v for v in values]
     x = np.asarray(values.tolist() if hasattr(values, "detach") else values)
     if x.dtype.kind == "c":
         raise ValueError("Expected real numbers, but these are complex; pass abs(values).")
