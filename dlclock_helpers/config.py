@@ -33,12 +33,16 @@ class Config:
     betas: tuple[float, float] = (0.9, 0.98)
     warmup_epochs: int = 0  # the learning rate rises linearly over these,
     decay_fraction: float = 0.0  # and falls linearly to zero over this last part of the run
-    loss: str = "cross_entropy"  # or "exact", the same loss with no float32 rounding near zero
+    loss: str = "float32"  # or "torch" or "exact": one cross-entropy, rounded in three ways
     stop_loss: float = 0.0  # stop early once the test loss has stayed below this,
     stop_patience: int = 500  # for this many epochs
 
     eval_every: int = 50  # epochs between rows of the history
     snapshots: int = 40  # evenly spaced copies of the weights to keep, starting at epoch 0
+
+    batches: int = 1  # steps per epoch, each on its own part of the freshly shuffled training set
+    muon_lr: float = 0.0  # above 0, Muon trains the blocks' matrices and AdamW only the rest
+    muon_weight_decay: float = 0.0
 
     def __post_init__(self) -> None:
         for field in fields(self):  # NumPy numbers become Python's, so equal settings are equal
@@ -64,7 +68,8 @@ class Config:
             ("attention_rate", self.attention_rate <= 1, "in 0..1"),
             ("decay_fraction", self.decay_fraction <= 1, "in 0..1"),
             ("betas", [0 <= b < 1 for b in self.betas] == [True, True], "two numbers in [0, 1)"),
-            ("loss", self.loss in ("cross_entropy", "exact"), "'cross_entropy' or 'exact'"),
+            ("loss", self.loss in ("float32", "torch", "exact"), "'float32', 'torch' or 'exact'"),
+            ("batches", self.batches > 0, "above 0"),
             *((name, getattr(self, name) > 0, "above 0") for name in counts),
         ]
         for name, holds, what in rules:
@@ -95,7 +100,32 @@ QUICK = replace(
     weight_decay=3.0,
     warmup_epochs=20,
     decay_fraction=0.5,
+    loss="torch",
     eval_every=10,
     snapshots=30,
 )
-RECIPES = {"PAPER (the paper's recipe)": PAPER, "QUICK (our recipe)": QUICK}
+POWER = Config(
+    task="power",
+    p=41,
+    train_fraction=0.5,
+    n_layers=2,
+    d_head=16,
+    d_model=64,
+    d_mlp=256,
+    epochs=1000,
+    lr=5e-3,
+    weight_decay=0.5,
+    warmup_epochs=12,
+    decay_fraction=0.5,
+    loss="torch",
+    eval_every=10,
+    snapshots=0,
+    batches=4,
+    muon_lr=0.04,
+    muon_weight_decay=0.15,
+)
+RECIPES = {
+    "PAPER (the paper's recipe)": PAPER,
+    "QUICK (our recipe)": QUICK,
+    "POWER (our recipe)": POWER,
+}

@@ -1,15 +1,17 @@
 """One epoch of training, as fast as the device allows: the losses, the step and the scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 
 from .config import Config
 from .folded import FoldedForward
 from .model import BATCH
+from .muon import muon_step
 
 EAGER_STEPS = 3  # CUDA needs a few ordinary steps before it can record one as a graph
 
@@ -19,6 +21,20 @@ def exact_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     right = logits.gather(1, labels[:, None])[:, 0]
     wrong = logits.scatter(1, labels[:, None], -torch.inf).logsumexp(1)
     return F.softplus(wrong - right).mean()
+
+
+def float32_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Mean float32 cross-entropy, with the softmax's sum rounded once.
+
+    torch's own rounds after each term, in an order that depends on the processor. That loses the
+    smallest terms, by enough to change when the paper's recipe groks (see docs/results.md).
+    """
+    shifted = logits - logits.detach().amax(1, keepdim=True)
+    total = shifted.exp().sum(1, dtype=torch.float64).to(logits.dtype)
+    return (total.log() - shifted.gather(1, labels[:, None])[:, 0]).mean()
+
+
+LOSSES = {"float32": float32_loss, "torch": F.cross_entropy, "exact": exact_loss}
 
 
 class Pairs:
@@ -32,6 +48,7 @@ class Pairs:
                 return FoldedForward(model, tokens, config.attention_rate)
             return lambda: model(tokens)[:, -1]
 
+        self.model, self.config, self.tokens, self.labels = model, config, tokens, labels
         device = model.W_E.device
         size = 65_536 if device.type == "cuda" else 8192 if config.n_layers == 1 else BATCH
         count = -(-len(labels) // size)
@@ -39,6 +56,13 @@ class Pairs:
             (forward(x.to(device)), y.to(device), len(y) / len(labels))
             for x, y in zip(tokens.chunk(count), labels.chunk(count), strict=True)
         ]
+
+    def batches(self, epoch: int) -> Iterator["Pairs"]:
+        """This epoch's mini-batches: a function of the seed and epoch, so resuming is exact."""
+        count = min(self.config.batches, len(self.labels))
+        order = np.random.default_rng([self.config.seed, epoch]).permutation(len(self.labels))
+        for rows in torch.from_numpy(order).tensor_split(count):
+            yield Pairs(self.model, self.config, self.tokens[rows], self.labels[rows])
 
     def backward(self, loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]) -> None:
         """Add the gradient of the mean loss over all the pairs to the model's."""
@@ -61,14 +85,19 @@ class Pairs:
 
 
 class Stepper:
-    """Full-batch AdamW on a model. On CUDA the step is recorded once, as a graph, and replayed."""
+    """The optimiser. On CUDA, a full-batch AdamW step is recorded as a graph, and replayed."""
 
     def __init__(self, model: Any, config: Config, pairs: Pairs) -> None:
         self.config, self.pairs, self.device = config, pairs, model.W_E.device
         self.weights = {name: w for name, w in model.named_parameters() if w.requires_grad}
         self.lr = torch.tensor(config.lr, device=self.device)
+        self.momenta = {  # Muon's, for the weights that it trains
+            name: torch.zeros_like(w)
+            for name, w in self.weights.items()
+            if config.muon_lr and name.startswith("blocks.")
+        }
         self.optimizer = torch.optim.AdamW(
-            self.weights.values(),
+            [w for name, w in self.weights.items() if name not in self.momenta],
             self.lr,
             config.betas,
             weight_decay=config.weight_decay,
@@ -78,19 +107,27 @@ class Stepper:
         self.graph: torch.cuda.CUDAGraph | None = None
         self.eager_steps = 0
         # Freeing one block of nearly 32 MB teaches glibc's malloc to keep that much between steps.
-        # Otherwise it returns each step's buffers to the system, and a step takes half as long again.
+        # Otherwise it returns each step's buffers to the system, and a step takes 50% longer.
         torch.empty(31 << 20, dtype=torch.uint8)
 
     def __call__(self, epoch: int) -> None:
-        """Take the step that starts at this epoch."""
-        self.lr.fill_(self.config.learning_rate(epoch))
+        """Train for the epoch of this number."""
+        config, lr = self.config, self.config.learning_rate(epoch)
+        self.lr.fill_(lr)
+        if config.batches > 1 or self.momenta:
+            muon_lr = config.muon_lr * lr / config.lr
+            for pairs in self.pairs.batches(epoch):
+                self._step(pairs)
+                for name, momentum in self.momenta.items():
+                    muon_step(name, self.weights[name], momentum, muon_lr, config.muon_weight_decay)
+            return
         if self.device.type == "cuda" and self.eager_steps == EAGER_STEPS and self.graph is None:
             self.graph = torch.cuda.CUDAGraph()
             stream = torch.cuda.Stream(self.device)
             with torch.cuda.graph(self.graph, stream=stream, capture_error_mode="thread_local"):
-                self._step()
+                self._step(self.pairs)
         if self.graph is None:
-            self._step()
+            self._step(self.pairs)
             self.eager_steps += 1
         else:
             self.graph.replay()
@@ -101,15 +138,21 @@ class Stepper:
             f"{name}:{quantity}": value.clone()
             for name, weight in self.weights.items()
             for quantity, value in self.optimizer.state.get(weight, {}).items()
-        }
+        } | {f"{name}:momentum": value.clone() for name, value in self.momenta.items()}
 
     def restore(self, state: dict[str, torch.Tensor]) -> None:
         """Continue from what `state` returned."""
         for key, value in state.items():
             name, quantity = key.split(":")
-            self.optimizer.state[self.weights[name]][quantity] = value.to(self.device, copy=True)
+            if quantity == "momentum":
+                self.momenta[name].copy_(value)
+            else:
+                self.optimizer.state[self.weights[name]][quantity] = value.to(
+                    self.device, copy=True
+                )
 
-    def _step(self) -> None:
-        self.optimizer.zero_grad()
-        self.pairs.backward(exact_loss if self.config.loss == "exact" else F.cross_entropy)
+    def _step(self, pairs: Pairs) -> None:
+        for weight in self.weights.values():
+            weight.grad = None
+        pairs.backward(LOSSES[self.config.loss])
         self.optimizer.step()

@@ -11,13 +11,13 @@ import pandas as pd
 import torch
 from tqdm import tqdm
 
-from .config import PAPER, QUICK, Config
+from .config import PAPER, POWER, QUICK, Config
 from .model import build_model
 from .record import Run, Tensors, read_run
 from .stepping import Pairs, Stepper
 from .tasks import OPERATIONS, Operation, Split, make_split
 
-__all__ = ["PAPER", "QUICK", "Config", "prepare", "train"]
+__all__ = ["PAPER", "POWER", "QUICK", "Config", "prepare", "train"]
 
 CHECKPOINT_SECONDS = 20
 DIVERGED = 1e6  # a training loss above this, or NaN, stops the run
