@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 
 from .groups import check_modulus
 from .tasks import NEEDS_PRIME, OPERATIONS
@@ -19,6 +19,7 @@ class Config:
     train_fraction: float = 0.3
     split_seed: int = 598  # decides which pairs are for training
     seed: int = 42  # decides the initial weights
+    pair_order: int = 0  # above 0, shuffles the training pairs: in a full batch, only rounding moves
 
     n_layers: int = 1
     n_heads: int = 4
@@ -33,7 +34,7 @@ class Config:
     betas: tuple[float, float] = (0.9, 0.98)
     warmup_epochs: int = 0  # the learning rate rises linearly over these,
     decay_fraction: float = 0.0  # and falls linearly to zero over this last part of the run
-    loss: str = "float32"  # or "torch" or "exact": one cross-entropy, rounded in three ways
+    loss: str = "torch"  # torch's float32 cross-entropy; "exact" avoids its rounding near zero
     stop_loss: float = 0.0  # stop early once the test loss has stayed below this,
     stop_patience: int = 500  # for this many epochs
 
@@ -68,7 +69,7 @@ class Config:
             ("attention_rate", self.attention_rate <= 1, "in 0..1"),
             ("decay_fraction", self.decay_fraction <= 1, "in 0..1"),
             ("betas", [0 <= b < 1 for b in self.betas] == [True, True], "two numbers in [0, 1)"),
-            ("loss", self.loss in ("float32", "torch", "exact"), "'float32', 'torch' or 'exact'"),
+            ("loss", self.loss in ("torch", "exact"), "'torch' or 'exact'"),
             ("batches", self.batches > 0, "above 0"),
             *((name, getattr(self, name) > 0, "above 0") for name in counts),
         ]
@@ -93,14 +94,12 @@ class Config:
 
 
 PAPER = Config()
-QUICK = replace(
-    PAPER,
+QUICK = Config(
     epochs=600,
     lr=1e-2,
     weight_decay=3.0,
     warmup_epochs=20,
     decay_fraction=0.5,
-    loss="torch",
     eval_every=10,
     snapshots=30,
 )
@@ -117,7 +116,6 @@ POWER = Config(
     weight_decay=0.5,
     warmup_epochs=12,
     decay_fraction=0.5,
-    loss="torch",
     eval_every=10,
     snapshots=0,
     batches=4,

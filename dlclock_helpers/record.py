@@ -109,7 +109,7 @@ class Run:
         else:
             outcome = f"Grokked at epoch {self.grok_epoch:,}, then fell back"
         return (
-            f"{self.config.task.capitalize()} mod {self.config.p}: {self.config.describe()}.\n"
+            f"{self.config.task.replace('_', ' ').capitalize()} mod {self.config.p}: {self.config.describe()}.\n"
             f"{outcome}; test accuracy {self.test_accuracy:.2%} after {self.epoch:,} epochs"
             f"{'' if self.optimizer_state is None else ' (unfinished)'}."
         )

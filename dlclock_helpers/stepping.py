@@ -23,18 +23,7 @@ def exact_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return F.softplus(wrong - right).mean()
 
 
-def float32_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """Mean float32 cross-entropy, with the softmax's sum rounded once.
-
-    torch's own rounds after each term, in an order that depends on the processor. That loses the
-    smallest terms, by enough to change when the paper's recipe groks (see docs/results.md).
-    """
-    shifted = logits - logits.detach().amax(1, keepdim=True)
-    total = shifted.exp().sum(1, dtype=torch.float64).to(logits.dtype)
-    return (total.log() - shifted.gather(1, labels[:, None])[:, 0]).mean()
-
-
-LOSSES = {"float32": float32_loss, "torch": F.cross_entropy, "exact": exact_loss}
+LOSSES = {"torch": F.cross_entropy, "exact": exact_loss}
 
 
 class Pairs:
@@ -79,7 +68,7 @@ class Pairs:
         for forward, labels, share in self.pieces:
             logits = forward()
             loss += share * exact_loss(logits, labels).item()
-            right += int((logits.argmax(1) == labels).sum())
+            right += int((logits.max(1).indices == labels).sum())
             total += len(labels)
         return loss, right / total
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import torch
 from tqdm import tqdm
@@ -63,7 +64,10 @@ def train(
     device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
     model = build_model(config, saved.model.state_dict() if saved else None)
     model.to(device, print_details=False)
-    train_pairs = Pairs(model, config, split.train_tokens, split.train_labels)
+    order = np.arange(len(split.train_labels))
+    if config.pair_order:
+        np.random.default_rng(config.pair_order).shuffle(order)
+    train_pairs = Pairs(model, config, split.train_tokens[order], split.train_labels[order])
     test_pairs = Pairs(model, config, split.test_tokens, split.test_labels)
     step = Stepper(model, config, train_pairs)
     step.restore(saved.optimizer_state or {} if saved else {})

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import product
 from multiprocessing import get_context
 
-from dlclock_helpers.config import PAPER, QUICK
+from dlclock_helpers.config import PAPER, QUICK, Config
 from dlclock_helpers.groups import is_prime
 from dlclock_helpers.pizza import measure_pizza, pizza_config
 from dlclock_helpers.settings import DATA
@@ -17,31 +17,32 @@ from dlclock_helpers.survey import measure_clock
 from dlclock_helpers.sweeps import sweep
 
 # The paper's sweep: seed 43, stopping once the test loss has stayed under 0.01 for 500 epochs.
-STOPPING = replace(PAPER, seed=43, epochs=100_000, stop_loss=0.01, stop_patience=500)
+STOPPING = Config(seed=43, epochs=100_000, stop_loss=0.01, stop_patience=500)
 PRIMES = [p for p in range(59, 114) if is_prime(p)]
 
 TABLES = {
     "paper_primes": (measure_clock, [replace(STOPPING, p=p) for p in [*PRIMES[:9], 113]]),
-    "paper_seeds": (measure_clock, [replace(STOPPING, seed=seed) for seed in range(42, 52)]),
-    "paper_precision": (
+    "paper_seeds": (measure_clock, [replace(STOPPING, seed=seed) for seed in range(42, 47)]),
+    "paper_rounding": (
         measure_clock,
-        [replace(PAPER, seed=s, loss=x) for s, x in product((42, 43, 44), ("cross_entropy", "exact"))],
+        [replace(STOPPING, seed=42, pair_order=order) for order in range(5)],
     ),
+    "paper_exact": (measure_clock, [replace(PAPER, epochs=20_000, loss="exact")]),
     "quick_primes": (
         measure_clock,
-        [replace(QUICK, p=p, seed=s) for p, s in product([*PRIMES, 227, 401], range(5))],
+        [replace(QUICK, p=p, seed=s) for p, s in [*product(PRIMES, range(5)), (227, 0), (401, 0)]],
     ),
     "quick_seeds": (measure_clock, [replace(QUICK, seed=seed) for seed in range(100)]),
     "quick_splits": (
         measure_clock,
-        [replace(QUICK, seed=s, split_seed=t) for s, t in product(range(8), range(100, 108))],
+        [replace(QUICK, seed=s, split_seed=t) for s, t in product(range(5), range(598, 603))],
     ),
     "quick_map": (
         measure_clock,
         [
-            replace(QUICK, epochs=2000, train_fraction=fraction, weight_decay=decay, seed=seed)
+            replace(QUICK, p=59, train_fraction=fraction, weight_decay=decay, seed=seed)
             for fraction, decay, seed in product(
-                (0.1, 0.15, 0.2, 0.3, 0.4, 0.6), (0, 0.3, 1, 3, 10), range(3)
+                (0.2, 0.25, 0.3, 0.4, 0.5, 0.7), (0, 0.3, 1, 3, 10), range(2)
             )
         ],
     ),
