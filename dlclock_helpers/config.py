@@ -19,7 +19,9 @@ class Config:
     train_fraction: float = 0.3
     split_seed: int = 598  # decides which pairs are for training
     seed: int = 42  # decides the initial weights
-    pair_order: int = 0  # above 0, shuffles the training pairs: in a full batch, only rounding moves
+    pair_order: int = (
+        0  # above 0, shuffles the training pairs: in a full batch, only rounding moves
+    )
 
     n_layers: int = 1
     n_heads: int = 4
@@ -53,7 +55,7 @@ class Config:
                 if not isinstance(value, kind) or not 0 <= float(value) < math.inf:
                     what = "an integer" if field.type is int else "a finite number"
                     raise ValueError(f"{field.name} must be {what}, 0 or more; got {value!r}.")
-                object.__setattr__(self, field.name, field.type(value))
+                object.__setattr__(self, field.name, field.type(getattr(self, field.name)))
         object.__setattr__(self, "betas", tuple(map(float, self.betas)))
         if self.p > MAX_TRAINING_MODULUS:
             raise ValueError(

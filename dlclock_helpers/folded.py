@@ -48,7 +48,10 @@ class _TableGradient(torch.autograd.Function):
 
 
 def _bag(
-    rows: torch.Tensor, table: torch.Tensor, weights: torch.Tensor, starts: torch.Tensor | None = None
+    rows: torch.Tensor,
+    table: torch.Tensor,
+    weights: torch.Tensor,
+    starts: torch.Tensor | None = None,
 ) -> torch.Tensor:
     return F.embedding_bag(rows, table, starts, mode="sum", per_sample_weights=weights)
 

@@ -66,6 +66,8 @@ def set_embedding(table: Any, positions: Iterable[int] = (0, 1)) -> Edit:
     rows, chosen = torch.tensor(as_array(table)), _existing("position", positions, 2)
 
     def change(value: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
+        p = int(tokens[0, 2])
+        _fits("table", rows[:p] if len(rows) == p + 1 else rows, (p, value.shape[2]))
         value[:, chosen] = rows.to(value)[tokens[:, chosen]]
         return value
 
@@ -77,6 +79,8 @@ def set_at_equals(hook: str, grid: Any) -> Edit:
     values = torch.tensor(as_array(grid))
 
     def change(value: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
+        p = int(tokens[0, 2])
+        _fits("grid", values, (p, p, *value.shape[2:]))
         value[:, -1] = values.to(value)[tokens[:, 0], tokens[:, 1]]
         return value
 
@@ -98,6 +102,7 @@ def freeze_attention(pattern: Any, layer: int = 0) -> Edit:
     fixed = torch.tensor(as_array(pattern))
 
     def change(value: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
+        _fits("pattern", fixed, (value.shape[1], 3))
         value[:, :, -1] = fixed.to(value)
         return value
 
@@ -107,6 +112,11 @@ def freeze_attention(pattern: Any, layer: int = 0) -> Edit:
 def _zero(kind: str, indices: list[int], value: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
     value[:, :, _existing(kind, indices, value.shape[2])] = 0
     return value
+
+
+def _fits(name: str, given: torch.Tensor, shape: tuple[int, ...]) -> None:
+    if given.shape != shape:
+        raise ValueError(f"The {name} must have shape {shape}; got {tuple(given.shape)}.")
 
 
 def _existing(kind: str, indices: Iterable[int], count: int) -> list[int]:

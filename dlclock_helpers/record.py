@@ -80,7 +80,7 @@ class Run:
         """Write the run as one file, atomically. It replaces only a run that this version reads."""
         path = Path(path).expanduser()
         if path.exists():
-            _read(path)
+            read_run(path)
         groups: dict[str, Any] = {
             "weights": dict(self.model.named_parameters()),
             "split": {name: getattr(self, name).to(torch.int16) for name in Split._fields},
@@ -108,8 +108,9 @@ class Run:
             outcome = "Did not grok"
         else:
             outcome = f"Grokked at epoch {self.grok_epoch:,}, then fell back"
+        task = self.config.task.replace("_", " ").capitalize()
         return (
-            f"{self.config.task.replace('_', ' ').capitalize()} mod {self.config.p}: {self.config.describe()}.\n"
+            f"{task} mod {self.config.p}: {self.config.describe()}.\n"
             f"{outcome}; test accuracy {self.test_accuracy:.2%} after {self.epoch:,} epochs"
             f"{'' if self.optimizer_state is None else ' (unfinished)'}."
         )

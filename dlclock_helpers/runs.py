@@ -37,7 +37,11 @@ def cache_key(config: Config, operation: Operation | None = None) -> str:
 
 
 def cached_run(
-    config: Config, *, operation: Operation | None = None, folder: Path | None = None, **options: Any
+    config: Config,
+    *,
+    operation: Operation | None = None,
+    folder: Path | None = None,
+    **options: Any,
 ) -> Run:
     """`train`, through the cache: a finished run is loaded, and an interrupted one resumes.
 

@@ -23,9 +23,6 @@ def exact_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return F.softplus(wrong - right).mean()
 
 
-LOSSES = {"torch": F.cross_entropy, "exact": exact_loss}
-
-
 class Pairs:
     """A set of pairs, cut into pieces that bound memory, each with its forward pass."""
 
@@ -143,5 +140,5 @@ class Stepper:
     def _step(self, pairs: Pairs) -> None:
         for weight in self.weights.values():
             weight.grad = None
-        pairs.backward(LOSSES[self.config.loss])
+        pairs.backward(exact_loss if self.config.loss == "exact" else F.cross_entropy)
         self.optimizer.step()

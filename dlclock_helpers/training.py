@@ -78,7 +78,9 @@ def train(
 
     def as_run(length: int, weights: Tensors, state: Tensors | None) -> Run:
         history = pd.DataFrame(rows[:length])
-        return Run(config, build_model(config, weights), history, *split, versions, snapshots, state)
+        return Run(
+            config, build_model(config, weights), history, *split, versions, snapshots, state
+        )
 
     epoch = rows[-1]["epoch"] if rows else 0
     unsaved, saved_at = None, -float("inf")
@@ -117,7 +119,10 @@ _STATUS = "loss {train_loss:.1e}/{test_loss:.1e}, accuracy {train_accuracy:.0%}/
 
 def _measure(epoch: int, train_pairs: Pairs, test_pairs: Pairs, weights: Tensors) -> dict:
     """A row of the history."""
-    (train_loss, train_accuracy), (test_loss, test_accuracy) = train_pairs.score(), test_pairs.score()
+    (train_loss, train_accuracy), (test_loss, test_accuracy) = (
+        train_pairs.score(),
+        test_pairs.score(),
+    )
     if not train_loss < DIVERGED:
         raise FloatingPointError(
             f"Training diverged: the loss is {train_loss:.3g} at epoch {epoch}. Lower the "

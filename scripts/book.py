@@ -36,7 +36,9 @@ def execute(source: Path, threads: int) -> NotebookNode:
     env |= {"PLOTLY_RENDERER": "plotly_mimetype", "OMP_NUM_THREADS": str(threads)}
     client = NotebookClient(notebook, kernel_name="python3", record_timing=False, timeout=None)
     client.execute(env=env, cwd=ROOT / "notebooks")
-    notebook.metadata = nbformat.from_dict({"kernelspec": KERNEL, "language_info": {"name": "python"}})
+    notebook.metadata = nbformat.from_dict(
+        {"kernelspec": KERNEL, "language_info": {"name": "python"}}
+    )
     for number, cell in enumerate(notebook.cells):
         cell.id = f"cell-{number}"
         cell.metadata.pop("lines_to_next_cell", None)

@@ -7,16 +7,24 @@ import ipywidgets
 import plotly.graph_objects as go
 from IPython.display import display
 
+from .style import plain
+
 
 def add_frames(
     figures: Mapping[Any, go.Figure], prefix: str, *, start: int = 0, milliseconds: int = 500
 ) -> go.Figure:
     """One figure with a slider and a play button, from alike figures keyed by slider position."""
-    figure = go.Figure(list(figures.values())[start])
-    figure.frames = [
-        go.Frame(name=str(key), data=f.data, layout={"title": f.layout.title})
-        for key, f in figures.items()
-    ]
+    frames = {
+        key: {"data": f.data, "layout": {"title": f.layout.title}} for key, f in figures.items()
+    }
+    return add_slider(go.Figure(list(figures.values())[start]), frames, prefix, start, milliseconds)
+
+
+def add_slider(
+    figure: go.Figure, frames: Mapping[Any, dict], prefix: str, start: int, milliseconds: int
+) -> go.Figure:
+    """Give a figure a slider and a play button over plotly frames, which hold only what changes."""
+    figure.frames = [frame | {"name": plain(key)} for key, frame in frames.items()]
 
     def animate(label: str, frames: Sequence[str | None] | None, duration: int) -> dict:
         timing = {"frame": {"duration": duration, "redraw": True}, "transition": {"duration": 0}}
@@ -24,15 +32,20 @@ def add_frames(
         return {"label": label, "method": "animate", "args": [frames, options]}
 
     below = {"y": 0, "yanchor": "top", "xanchor": "left"}
-    steps = [animate(str(key), [str(key)], 0) for key in figures]
+    steps = [animate(plain(key), [plain(key)], 0) for key in frames]
     buttons = [animate("Play", None, milliseconds), animate("Stop", [None], 0)]
-    slider = {"steps": steps, "active": start % len(steps), "currentvalue": {"prefix": prefix}}
+    slider = {
+        "steps": steps,
+        "active": start % len(steps),
+        "currentvalue": {"prefix": plain(prefix)},
+    }
     return figure.update_layout(
         height=(figure.layout.height or 420) + 90,
         margin_b=150,
         sliders=[slider | below | {"x": 0.17, "len": 0.83, "pad": {"t": 55}}],
         updatemenus=[
-            below | {"type": "buttons", "direction": "left", "buttons": buttons, "x": 0, "pad_t": 80}
+            below
+            | {"type": "buttons", "direction": "left", "buttons": buttons, "x": 0, "pad_t": 80}
         ],
     )
 

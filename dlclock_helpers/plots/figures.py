@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -13,15 +12,15 @@ from plotly.subplots import make_subplots
 
 from ..fourier import as_array
 from ..metrics import gini
-from .style import BASIS, GREY, SIGNED, SPLIT, TEMPLATE
+from .style import BASIS, GREY, SIGNED, SPLIT, TEMPLATE, plain
 
 
 def panels(title: str, names: Sequence[str], rows: int = 1, **options: Any) -> go.Figure:
     """An empty figure with a titled panel for each name. Titles are shown as plain text."""
-    titles = [escape(name, quote=False) for name in names]
+    titles = [plain(name) for name in names]
     figure = make_subplots(rows, -(-len(names) // rows), subplot_titles=titles, **options)
     figure.update_annotations(font_size=14)
-    return figure.update_layout(template=TEMPLATE, title=escape(title, quote=False))
+    return figure.update_layout(template=TEMPLATE, title=plain(title))
 
 
 def training_curves(
@@ -37,8 +36,10 @@ def training_curves(
     for i, (name, epoch) in enumerate((marks or {}).items()):
         if epoch is not None:
             figure.add_vline(epoch, line={"dash": "dot", "color": GREY})
-            text = f" {escape(name)}: {epoch:,}"
-            figure.add_annotation(x=epoch, y=0.8 - 0.25 * i, text=text, showarrow=False, xanchor="left")
+            text = f" {plain(name)}: {epoch:,}"
+            figure.add_annotation(
+                x=epoch, y=0.8 - 0.25 * i, text=text, showarrow=False, xanchor="left"
+            )
     figure.update_yaxes(title="accuracy", tickformat=".0%", range=[-0.03, 1.03], row=1)
     figure.update_yaxes(title="loss (nats)", type="log", exponentformat="power", row=2)
     return figure.update_xaxes(title="epoch", row=2).update_layout(height=480)
@@ -69,7 +70,7 @@ def spectrum(norms: Mapping[str, Any], title: str, *, show_gini: bool = True) ->
         k: Any = np.arange(1, len(values) + 1)
         if isinstance(values, pd.Series) and values.index.nlevels > 1:
             k = [str(label) for label in values.index.tolist()]
-        bars = {"marker": {"color": colour, "line_width": 0}, "name": escape(name)}
+        bars = {"marker": {"color": colour, "line_width": 0}, "name": plain(name)}
         figure.add_bar(x=k, y=as_array(values), row=1, col=col, **bars)
     figure.update_xaxes(title="frequency k").update_yaxes(title="norm", col=1)
     return figure.update_layout(showlegend=False, height=380)
@@ -90,7 +91,7 @@ def heatmaps(
     arrays = [as_array(grid).astype(np.float32) for grid in grids.values()]
     figure = panels(title, list(grids), horizontal_spacing=0.3 / max(len(arrays), 3))
     for col, z in enumerate(arrays, 1):
-        rows, columns = axes[(col - 1) % len(axes)]
+        rows, columns = map(plain, axes[(col - 1) % len(axes)])
         figure.add_heatmap(z=z, coloraxis="coloraxis", name="", row=1, col=col)
         square = {"constrain": "domain", "showgrid": False, "zeroline": False, "col": col}
         figure.update_xaxes(title=columns, title_standoff=4, **square)
@@ -98,6 +99,8 @@ def heatmaps(
         figure.update_yaxes(scaleanchor=f"x{col}", constraintoward="top", col=col)
     signed = min(z.min() for z in arrays) < 0
     scale = {"colorscale": colorscale or (SIGNED if signed else "Viridis")}
-    bar = {"colorbar": {"title": {"text": colour, "side": "right"}, "thickness": 12}}
+    bar = {"colorbar": {"title": {"text": plain(colour), "side": "right"}, "thickness": 12}}
     height = min(480, 140 + 640 // len(arrays))
-    return figure.update_layout(coloraxis=scale | bar | {"cmid": 0 if signed else None}, height=height)
+    return figure.update_layout(
+        coloraxis=scale | bar | {"cmid": 0 if signed else None}, height=height
+    )

@@ -1,5 +1,7 @@
 """One look for the series, on Okabe and Ito's colour-blind-safe palette."""
 
+from html import escape
+
 import plotly.graph_objects as go
 import plotly.io as pio
 
@@ -22,6 +24,11 @@ TEMPLATE = go.layout.Template(
         "yaxis": {"gridcolor": "#EEEEEE", "zerolinecolor": "#CCCCCC", "automargin": True},
     }
 )
+
+
+def plain(text: object) -> str:
+    """Text that plotly shows as it is, and does not read as HTML."""
+    return escape(str(text), quote=False)
 
 
 def use_style() -> None:
