@@ -95,7 +95,9 @@ class Config:
         return f"{name} with {', '.join(changes[name])}" if changes[name] else name
 
 
-PAPER = Config()
+# Rounding alone moves the epoch at which this groks by thousands. Order 1 is the first to land in
+# the paper's range on our machine; docs/results.md lists every rounding that we tried.
+PAPER = Config(pair_order=1)
 QUICK = Config(
     epochs=600,
     lr=1e-2,

@@ -16,7 +16,7 @@ from dlclock_helpers.settings import DATA
 # Each run, and the snapshots that the package has room for.
 RUNS = {
     "paper": (PAPER, [*range(0, 13_000, 1000), 14_000, 20_000, 30_000]),
-    "addition": (Config(task="addition"), [0, 1000, 3000, 5000, 7000, 10_000]),
+    "addition": (Config(task="addition"), [0, 1000, 2000, 3000, 4000, 10_000]),
     "power": (POWER, []),
 }
 

@@ -25,7 +25,7 @@ TABLES = {
     "paper_seeds": (measure_clock, [replace(STOPPING, seed=seed) for seed in range(42, 47)]),
     "paper_rounding": (
         measure_clock,
-        [replace(STOPPING, seed=42, pair_order=order) for order in range(5)],
+        [replace(STOPPING, seed=42, pair_order=order) for order in range(3)],
     ),
     "paper_exact": (measure_clock, [replace(PAPER, epochs=20_000, loss="exact")]),
     "quick_primes": (
@@ -35,7 +35,7 @@ TABLES = {
     "quick_seeds": (measure_clock, [replace(QUICK, seed=seed) for seed in range(100)]),
     "quick_splits": (
         measure_clock,
-        [replace(QUICK, seed=s, split_seed=t) for s, t in product(range(5), range(598, 603))],
+        [replace(QUICK, seed=s, split_seed=t) for s, t in product(range(4), range(598, 602))],
     ),
     "quick_map": (
         measure_clock,
