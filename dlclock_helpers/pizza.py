@@ -150,18 +150,17 @@ def pizza_metrics(table: torch.Tensor, forward: Forward) -> dict[str, float]:
 
 
 def measure_pizza(run: Run) -> dict[str, Any]:
-    """For `sweep`: the metrics, the key frequencies, and whether one key is another's double."""
+    """For `sweep`: the metrics, and the key frequencies as text."""
     table, forward = on_the_clock(run.model, run.config.task)
-    n, keys = len(table), key_frequencies(frequency_norms(table))
-    doubled = any(min(2 * k, n - 2 * k) in set(keys) - {k} for k in keys)
-    return pizza_metrics(table, forward) | {"keys_5x": " ".join(map(str, keys)), "doubled": doubled}
+    keys = key_frequencies(frequency_norms(table))
+    return pizza_metrics(table, forward) | {"keys_5x": " ".join(map(str, keys))}
 
 
 def pizza_config(width: int, attention_rate: float, seed: int, **changes: Any) -> Config:
     """The phase diagram's recipe: `QUICK` at p = 59, with 60% of the pairs and weight decay 1.
 
-    With constant attention `QUICK` itself stalls short of 99%. The seed also draws the split.
+    With constant attention `QUICK` itself often stalls short of 99%. The seed also draws the split.
     """
-    shape = {"d_model": width, "d_head": width // 4, "d_mlp": 4 * width}
-    recipe = {"p": 59, "train_fraction": 0.6, "weight_decay": 1, "attention_rate": attention_rate}
-    return replace(QUICK, **shape | recipe | {"seed": seed, "split_seed": seed} | changes)
+    config = replace(QUICK, p=59, train_fraction=0.6, weight_decay=1, seed=seed, split_seed=seed)
+    config = replace(config, d_model=width, d_head=width // 4, d_mlp=4 * width)
+    return replace(config, attention_rate=attention_rate, **changes)
