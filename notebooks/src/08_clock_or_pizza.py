@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 08 · Is the Clock the only way to multiply?
 #
-# No. The paper's model is a Clock, but with constant attention each circle works as a Pizza, the
+# No. The paper's model is a Clock, but with constant attention its circles work as Pizzas, the
 # other known algorithm, although the whole model seldom passes the strict test for one.
 #
 # *Runs in about 30 seconds, which includes training two small models.*
@@ -107,7 +107,7 @@ plots.heatmaps(
     "The right answer's logit: a Pizza is striped",
     axes=[("α", "d = α − β")],
     colour="logit / largest",
-)
+).update_coloraxes(cmin=0, cmax=1)
 
 # %% [markdown]
 # ## Telling them apart
@@ -169,10 +169,11 @@ def failures(grid):
     return pizza.right_logits(grid) <= runner_up + 1e-9
 
 
+every = range(1, q // 2 + 1)
 failed = {
     "Clock": failures(logits["exact Clock"]),
     "Pizza": failures(logits["exact Pizza"]),
-    "Pizza, every frequency": failures(pizza.logit_grid(*exact_model(average, q, range(1, q)))),
+    "Pizza, every frequency": failures(pizza.logit_grid(*exact_model(average, q, every))),
     "Pizza, addition": failures(pizza.logit_grid(*exact_model(average, p, [1, 3, 4]))),
 }
 for name, fails in failed.items():
@@ -206,7 +207,8 @@ grokked = runs.test_accuracy >= GROKKED
 runs["verdict"] = runs.apply(verdict, axis=1).where(grokked, "did not grok")
 on_map = (runs.task == "multiplication") & (runs.epochs == runs.epochs.min())
 print(f"{len(runs)} runs at p = {runs.p[0]}, of which these {(~grokked).sum()} did not grok:")
-runs.loc[~grokked, ["d_model", "attention_rate", "seed", "test_accuracy", "keys_5x", "error"]]
+columns = ["d_model", "attention_rate", "seed", "test_accuracy", "distance_irrelevance", "keys_5x"]
+runs.loc[~grokked, columns].round(4)
 
 # %%
 metrics = ["gradient_symmetricity", "distance_irrelevance", "dip"]
@@ -292,22 +294,33 @@ def with_only(name, frequencies):
 
 
 # %%
-frames = {}
+frames, misfits = {}, {}
 circles = [(name, k) for name in ends for k in waves[name] if 2 * k < n]
 for name, k in circles:
     angle = np.abs(np.angle(np.exp(2j * np.pi * k * np.arange(n) / n), deg=True)).round(6)
     kept = {"alone": [k], "with its double": [k, double(k)]}
     curves = {key: pizza.wave_amplitudes(with_only(name, ks))[k - 1] for key, ks in kept.items()}
-    curves["Pizza formula"] = curves["alone"][0] * np.cos(np.radians(angle) / 2)
+    shape = np.cos(np.radians(angle) / 2)
+    rivals = {"Clock": 1, "Pizza": shape, "Pizza squared (control)": shape**2}
+    alone = curves["alone"] / curves["alone"][0]
+    misfits[name, k] = {rival: np.abs(alone - curve).mean() for rival, curve in rivals.items()}
     figure = px.line(
-        pd.DataFrame(curves).groupby(angle).mean() / curves["alone"][0],
+        (pd.DataFrame(curves) / curves["alone"][0]).assign(Pizza=shape).groupby(angle).mean(),
         labels={"index": "angle between a and b (degrees)", "variable": "circle"},
         title=f"{name.capitalize()} attention, circle k = {k}",
         range_y=[-0.1, 1.6],
     )
     figure.update_traces(line={"color": plots.GREY, "dash": "dot"}, selector=2)
     frames[f"{name} {k}"] = figure.update_yaxes(title="amplitude / amplitude alone at 0°")
-plots.add_frames(frames, "")
+plots.add_frames(frames, "", start=int(np.argmax([k % 2 for _, k in circles])))  # an odd k
+
+# %% [markdown]
+# Constant attention forces a lone circle's curve down to zero, but not its shape: the square of the
+# Pizza's curve would get there too. Here is each lone circle's mean distance from the three.
+
+# %%
+misfits = pd.DataFrame(misfits).T.rename_axis(["attention", "k"])
+misfits.round(3)
 
 # %% [markdown]
 # If the doubles are the patch, then an embedding without them should fail on the pairs (a, −a) more
@@ -408,6 +421,7 @@ assert failed["Pizza, every frequency"][:, q // 2].all() and failed["Pizza"].sum
 assert run.test_accuracy >= GROKKED and verdict(ours) == "Clock"
 assert constant.distance_irrelevance.median() < learned.distance_irrelevance.median()
 assert constant.dip.median() > 0.5 > learned.dip.median()
+assert misfits.loc["constant"].mean().idxmin() == "Pizza"
 opposite = patch["accuracy on (a, −a)"]
 assert opposite["constant", "+ doubles"] > opposite["constant", "+ all else"]
 
