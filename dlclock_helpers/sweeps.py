@@ -1,5 +1,6 @@
 """Many runs, on any `concurrent.futures.Executor`, as one table with a row per run."""
 
+import ast
 import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor, Future
@@ -58,9 +59,9 @@ def load_table(name: str) -> pd.DataFrame:
     names = sorted(path.stem for path in DATA.glob("*.csv"))
     if name not in names:
         raise ValueError(f"No bundled table {name!r}; there are {names}.")
-    converters: dict[str, Any] = dict.fromkeys(("error", "keys_3x", "keys_5x"), str)
-    converters["betas"] = lambda text: tuple(map(float, text.strip("()").split(",")))
-    return pd.read_csv(DATA / f"{name}.csv", converters=converters, float_precision="round_trip")
+    text = dict.fromkeys(("error", "keys_3x", "keys_5x"), str)  # "8" is a list, not a number
+    table = pd.read_csv(DATA / f"{name}.csv", dtype=text, converters={"betas": ast.literal_eval})
+    return table.fillna(dict.fromkeys(text, ""))
 
 
 def config_of(row: Mapping[str, Any]) -> Config:

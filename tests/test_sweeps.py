@@ -85,6 +85,7 @@ def test_a_retrained_row_of_a_bundled_table_reaches_the_same_conclusion(cache):
 def test_quick_groks_sparsely_on_19_of_20_seeds_in_the_bundled_table():
     table = load_table("quick_seeds")
     assert config_of(table.iloc[0]) == replace(QUICK, seed=0, snapshots=0)
+    assert (table.error == "").all()
     assert ((table.test_accuracy >= 0.99) & table["sparse"]).mean() >= 19 / 20
 
 
