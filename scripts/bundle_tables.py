@@ -9,9 +9,10 @@ from dataclasses import replace
 from itertools import product
 from multiprocessing import get_context
 
-from dlclock_helpers.config import PAPER, QUICK, Config
+from dlclock_helpers.config import PAPER, POWER, QUICK, Config
 from dlclock_helpers.groups import is_prime
 from dlclock_helpers.pizza import measure_pizza, pizza_config
+from dlclock_helpers.power import SMALL, measure_power
 from dlclock_helpers.settings import DATA
 from dlclock_helpers.survey import measure_clock
 from dlclock_helpers.sweeps import sweep
@@ -25,7 +26,7 @@ TABLES = {
     "paper_seeds": (measure_clock, [replace(STOPPING, seed=seed) for seed in range(42, 47)]),
     "paper_rounding": (
         measure_clock,
-        [replace(STOPPING, seed=42, pair_order=order) for order in range(3)],
+        [replace(STOPPING, seed=42, pair_order=order) for order in range(2)],
     ),
     "paper_exact": (measure_clock, [replace(PAPER, epochs=20_000, loss="exact")]),
     "quick_primes": (
@@ -59,6 +60,22 @@ TABLES = {
                 *(pizza_config(128, rate, seed, task="addition") for rate in (0, 1)),
                 pizza_config(64, 0, seed, epochs=3000, loss="exact"),
             )
+        ],
+    ),
+    "power_seeds": (
+        measure_power,
+        [
+            replace(POWER, seed=PAPER.seed, split_seed=PAPER.split_seed),
+            *(
+                replace(config, seed=seed, split_seed=seed)
+                for config, count in [
+                    (POWER, 10),
+                    (replace(POWER, n_layers=1), 5),
+                    (replace(POWER, muon_lr=0), 2),
+                    (SMALL, 5),
+                ]
+                for seed in range(100, 100 + count)
+            ),
         ],
     ),
 }
