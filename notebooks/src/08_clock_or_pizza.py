@@ -104,10 +104,11 @@ logits = {name: pizza.logit_grid(*model) for name, model in models.items()}  # [
 right = {name: pizza.right_logits(grid) for name, grid in logits.items()}
 plots.heatmaps(
     {name: grid / grid.max() for name, grid in right.items()},
-    "The right answer's logit: a Pizza is striped",
+    "The right answer's logit: a Pizza has upright stripes",
     axes=[("α", "d = α − β")],
     colour="logit / largest",
-).update_coloraxes(cmin=0, cmax=1)
+    colorscale=plots.SIGNED,
+).update_coloraxes(cmin=-1, cmax=1)
 
 # %% [markdown]
 # ## Telling them apart
@@ -117,11 +118,12 @@ plots.heatmaps(
 # - **Gradient symmetricity** is the mean cosine between a logit's gradients with respect to a's
 #   embedding and to b's. A Pizza sees only their sum, so it scores 1.
 # - **Distance irrelevance** is the right logit's standard deviation down a column of the figure,
-#   on average, over its standard deviation in the whole square. Pure stripes score 0.
+#   on average, over its standard deviation in the whole square. Upright stripes score 0.
 # - **Circularity** is the share of energy at the best frequency, averaged over the embedding's
 #   first four principal components. They call 99.5% circular, and classify only those models.
 # - The **dip** is our number for their circle isolation. Keep only the strongest circle in the
-#   embedding, and fit its wave's amplitude by u + v·|cos(ωd/2)|. The dip is v / (u + v).
+#   embedding, and fit its wave's amplitude by u + v·|cos(ωd/2)|. The dip is v / (u + v):
+#   1 if the wave vanishes at opposite points, 0 if it is level, and negative if it grows there.
 
 # %%
 scores = pd.DataFrame({name: pizza.pizza_metrics(*model) for name, model in models.items()}).T
@@ -150,6 +152,8 @@ def verdict(row):
 
 ours = scores.loc["our model"]
 print(f"By this rule our model is: {verdict(ours)}. Its dip is {ours.dip:.2f}.")
+centred = logits["our model"] - logits["our model"].mean(2, keepdims=True)  # the same softmax
+print(f"With centred logits its distance irrelevance is {pizza.distance_irrelevance(centred):.2f}.")
 print(f"It is {'' if ours.circularity >= 0.995 else 'not '}circular by Zhong et al.'s 99.5%.")
 
 # %% [markdown]
