@@ -66,6 +66,13 @@ def part(x: Array, m: int, *numbers: Any) -> Array:
     return pd.DataFrame(x - x.mean(0)).groupby(classes).transform("mean").to_numpy()
 
 
+def probe(x: Array, labels: Any, test: Any) -> float:
+    """Accuracy on the rows `test` of a least-squares linear classifier fitted on the others."""
+    x, one_hot = np.column_stack([x, np.ones(len(x))]), np.eye(labels.max() + 1)[labels]
+    weights = np.linalg.lstsq(x[~test], one_hot[~test], rcond=1e-6)[0]
+    return float(((x[test] @ weights).argmax(1) == labels[test]).mean())
+
+
 def subspace(x: Array, target: Array) -> tuple[Array, int]:
     """The matrix that best extracts the part `target` from x, and its rank.
 
@@ -152,7 +159,7 @@ def multipliers(run: Run, m: int, for_a: Array, for_b: Array) -> pd.Series:
 
 
 def turn(degrees: float, cycle: Any = (0, 1, 2, 3)) -> Array:
-    """The matrix that flattens four points to a square, with corners in this order, and turns it."""
+    """The matrix that flattens four points to a square, cornered in this order, and turns it."""
     angles = np.pi / 2 * np.argsort(cycle)
     return 1 / 4 + np.cos(angles[:, None] - angles + np.radians(degrees)) / 2
 
@@ -176,7 +183,8 @@ def measure_power(run: Run) -> dict[str, float]:
     patching = patching_table(run)
     signs, wrong = sign_shares(model, 8), (0, 1, 3, 2)
     erased = {m: move_units(model, m, *[np.full((4, 4), 1 / 4)] * 2) for m in UNITS}
-    hook = f"blocks.{run.config.n_layers - 1}.hook_mlp_out"
+    last = f"blocks.{run.config.n_layers - 1}"
+    hook, before = f"{last}.hook_mlp_out", read(model, f"{last}.hook_resid_mid", 2)
     x = read(model, hook, 2)
     additive = write(hook, 2, x.mean(0) + part(x, Q, ALPHA) + part(x, Q, B))
     return {
@@ -184,6 +192,8 @@ def measure_power(run: Run) -> dict[str, float]:
         "mod_10_share": share[[4, 12]].sum(),
         "roles": role_accuracy(run, "multiplicative", "additive"),
         "roles_swapped": role_accuracy(run, "additive", "multiplicative"),
+        "early_mod_8": probe(before, GAMMA % 8, test),
+        "early_mod_5": probe(before, GAMMA % 5, test),
         "last_mlp_additive": (answers(model, additive) == GAMMA)[test].mean(),
         "patched": patching["patched"].min(),
         "patched_without_mod_10": patching["without mod 10"].min(),
