@@ -35,6 +35,11 @@ def fit_cosines(logits: Any, frequencies: Iterable[int]) -> tuple[Array, Array, 
     return amplitudes, fitted, variance_explained(x, fitted)
 
 
+def gains_and_offsets(logits: Array, fitted: Array) -> tuple[Array, Array]:
+    """For each answer γ, the least-squares line from `fit_cosines`'s fit to the logits [α, β, γ]."""
+    return (logits * fitted).sum((0, 1)) / (fitted**2).sum((0, 1)), logits.mean((0, 1))
+
+
 def waves_in_sum(grid: Any, frequencies: Iterable[int]) -> Array:
     """The part of an [α, β, ...] array that is cos and sin of ω(α+β) at these frequencies."""
     x = as_array(grid)

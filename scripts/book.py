@@ -58,18 +58,17 @@ def outputs_of(notebook: NotebookNode, kind: str) -> list[dict]:
     return [output.data for output in outputs if kind in output.get("data", {})]
 
 
-def refresh(notebooks: dict[str, NotebookNode]) -> None:
-    """Write the notebooks, with a picture of each figure for readers on GitHub."""
-    for name, notebook in notebooks.items():
-        figures = outputs_of(notebook, FIGURE)
-        with tempfile.TemporaryDirectory() as folder:
-            files = [Path(folder, f"{i}.png") for i in range(len(figures))]
-            stills = [{key: data[FIGURE][key] for key in ("data", "layout")} for data in figures]
-            heights = [still["layout"].get("height", 420) for still in stills]
-            pio.write_images(stills, files, width=WIDTH, height=heights, validate=False)
-            for data, file in zip(figures, files, strict=True):
-                data["image/png"] = base64.b64encode(file.read_bytes()).decode()
-        nbformat.write(notebook, ROOT / "notebooks" / f"{name}.ipynb")
+def refresh(name: str, notebook: NotebookNode) -> None:
+    """Write the notebook, with a picture of each figure for readers on GitHub."""
+    figures = outputs_of(notebook, FIGURE)
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, f"{i}.png") for i in range(len(figures))]
+        stills = [{key: data[FIGURE][key] for key in ("data", "layout")} for data in figures]
+        heights = [still["layout"].get("height", 420) for still in stills]
+        pio.write_images(stills, files, width=WIDTH, height=heights, validate=False)
+        for data, file in zip(figures, files, strict=True):
+            data["image/png"] = base64.b64encode(file.read_bytes()).decode()
+    nbformat.write(notebook, ROOT / "notebooks" / f"{name}.ipynb")
 
 
 def site(notebooks: dict[str, NotebookNode], target: Path) -> None:
@@ -118,8 +117,9 @@ if __name__ == "__main__":
     workers = min(cores, len(sources), 4)
     with ThreadPoolExecutor(workers) as pool:
         done = pool.map(lambda source: execute(source, cores // workers), sources)
-        executed = dict(zip((source.stem for source in sources), done, strict=True))
-    if args.command == "site":
-        site(executed, ROOT / "build")
-    else:
-        refresh(executed)
+        executed = zip((source.stem for source in sources), done, strict=True)
+        if args.command == "site":
+            site(dict(executed), ROOT / "build")
+        else:
+            for name, notebook in executed:
+                refresh(name, notebook)

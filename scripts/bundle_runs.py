@@ -13,10 +13,13 @@ from dlclock_helpers.config import PAPER, POWER, Config
 from dlclock_helpers.runs import cached_run
 from dlclock_helpers.settings import DATA
 
+# Nanda et al. compute their loss in float64, so the run to compare with theirs has the exact loss.
+ADDITION = Config(task="addition", loss="exact", stop_loss=1e-5, stop_patience=2000)
+
 # Each run, and the snapshots that the package has room for.
 RUNS = {
     "paper": (PAPER, [*range(0, 13_000, 1000), 14_000, 20_000, 30_000]),
-    "addition": (Config(task="addition"), [0, 1000, 2000, 3000, 4000, 10_000]),
+    "addition": (ADDITION, range(0, 6000, 1000)),
     "power": (POWER, []),
 }
 

@@ -28,7 +28,7 @@ TABLES = {
         measure_clock,
         [replace(STOPPING, seed=42, pair_order=order) for order in range(2)],
     ),
-    "paper_exact": (measure_clock, [replace(PAPER, epochs=20_000, loss="exact")]),
+    "paper_exact": (measure_clock, [replace(PAPER, epochs=14_000, loss="exact")]),
     "quick_primes": (
         measure_clock,
         [replace(QUICK, p=p, seed=s) for p, s in [*product(PRIMES, range(5)), (227, 0), (401, 0)]],

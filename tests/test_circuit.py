@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from dlclock_helpers.circuit import fit_cosines, hands, waves_in_sum
+from dlclock_helpers.circuit import fit_cosines, gains_and_offsets, hands, waves_in_sum
 
 
 def test_the_worked_numbers():
@@ -30,6 +30,15 @@ def test_the_fit_is_ordinary_least_squares(n, seed):
     assert_allclose(amplitudes, expected)
     assert_allclose(fitted, design @ expected, atol=1e-12)
     assert explained == pytest.approx(1 - residual[0] / np.sum(centred**2))
+
+
+def test_planted_gains_and_offsets_are_found():
+    alpha, beta, gamma = np.indices((6, 6, 6))
+    fitted, (gain, offset) = (
+        np.cos(np.pi * (alpha + beta - gamma) / 3),
+        np.arange(12.0).reshape(2, 6),
+    )
+    assert_allclose(gains_and_offsets(gain * fitted + offset, fitted), [gain, offset], atol=1e-12)
 
 
 def test_waves_in_the_sum_are_told_from_all_others():

@@ -91,7 +91,7 @@ def test_every_setting_changes_the_cache_key_and_its_type_does_not():
 
 def test_the_series_refuses_a_run_that_did_not_grok():
     with pytest.raises(RuntimeError, match="Did not grok"):
-        series_run(5)
+        series_run(13)
 
 
 def test_a_bad_prime_in_the_environment_is_named(monkeypatch):

@@ -11,6 +11,12 @@ SPLIT = {"train": PALETTE[0], "test": PALETTE[1]}
 GREY = "#999999"  # for controls
 SIGNED = "RdBu_r"  # for signed data, always centred on zero
 
+AXIS = {
+    "gridcolor": "#EEEEEE",
+    "zerolinecolor": "#CCCCCC",
+    "automargin": True,
+    "title": {"standoff": 8, "font": {"size": 14}},
+}
 TEMPLATE = go.layout.Template(
     layout={
         "colorway": PALETTE,
@@ -20,8 +26,8 @@ TEMPLATE = go.layout.Template(
         "margin": {"l": 70, "r": 30, "t": 80, "b": 60},
         "height": 420,
         "plot_bgcolor": "white",
-        "xaxis": {"gridcolor": "#EEEEEE", "zerolinecolor": "#CCCCCC", "automargin": True},
-        "yaxis": {"gridcolor": "#EEEEEE", "zerolinecolor": "#CCCCCC", "automargin": True},
+        "xaxis": AXIS,
+        "yaxis": AXIS,
     }
 )
 

@@ -93,9 +93,13 @@ print(f"the test set (chance is {1 / (p - 1):.1%}). It grokked at epoch {run.gro
 print("The paper's run, at p = 113, groks between epochs 9,000 and 14,000.")
 
 # %% [markdown]
-# With the paper's recipe the loss has regular **spikes**, and so does the paper's own curve. They
-# come from rounding: near a loss of 10⁻⁷, float32 rounds the right answer's gradient to zero, and
-# training is thrown off and recovers. Notebook 07 removes them, to see what they change.
+# Do not read much into the exact epoch. Rounding alone moves it by thousands, and we chose the
+# bundled run's rounding to fall in the paper's range; [the results page](../docs/results.md) lists
+# the others.
+#
+# With the paper's recipe the loss has regular **spikes**. The paper's curve has them too, though
+# they start later. Near a loss of 10⁻⁷, float32 rounds the right answer's gradient towards zero;
+# training is thrown off, and recovers. Notebook 07 removes them, to see what they change.
 #
 # ## Watch it happen
 #

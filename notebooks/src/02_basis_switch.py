@@ -162,7 +162,8 @@ print(f"The best of 200 random orders has Gini {max(shuffled):.2f}; log order, {
 plots.spectrum(controls, "Three controls")
 
 # %% [markdown]
-# None has a key frequency. Sparsity takes both the training and the right order.
+# None has a key frequency, though a memorising model may show the first hint of one. Sparsity takes
+# both the training and the right order.
 #
 # ## Watch it sharpen
 #
@@ -208,9 +209,10 @@ plots.explore(with_root, root=ipywidgets.Dropdown(options=roots, value=roots[1])
 paper_table(run)
 
 # %% [markdown]
-# The digits differ because training is chaotic: rounding differs between machines, and the loss
-# spikes of notebook 01 amplify it. Each spike also refills the small frequencies, so the Gini
-# depends on the epoch at which you look. Notebook 07 measures how much.
+# The digits differ because training is chaotic, and rounding differs between machines. A run may
+# keep an extra, weaker key frequency, which raises its participation ratio. And each loss spike
+# stirs the small frequencies, so the Gini depends on the epoch at which you look. Notebook 07
+# measures both.
 #
 # ## Checks
 

@@ -2,7 +2,7 @@
 # # 03 · What does each neuron respond to?
 #
 # To one frequency, in log order. Almost every MLP neuron is a simple wave pattern over log a and
-# log b, and the neurons fall into one cluster for each key frequency of the embedding.
+# log b, and the neurons fall into clusters at the key frequencies of the embedding.
 #
 # *Runs in about 15 seconds.*
 
@@ -129,6 +129,7 @@ clusters.assign(**{"key in the embedding": clusters.index.isin(keys)}).round(3)
 
 # %% [markdown]
 # The neurons were measured with no reference to the embedding, and they pick out its frequencies.
+# A weak key may have no cluster of its own; the next notebook looks at those.
 #
 # ## Browse the neurons
 #
@@ -178,21 +179,23 @@ tunings = pd.DataFrame({k: neuron_tuning(frequency_shares_2d(v))[1] for k, v in 
 pd.DataFrame({"tuned neurons": (tunings > TUNED).sum(), "mean tuning": tunings.mean().round(3)})
 
 # %% [markdown]
+# Any tuning in the memorising model is the start of the clock, which notebook 06 follows as it
+# forms.
+#
 # ## Beside the paper
 
 # %%
 paper_table(run).filter(regex="[Tt]un", axis=0)
 
 # %% [markdown]
-# The count is sensitive to the 85% line. An ideal ReLU neuron, like the planted one, is not far
-# above it, because a ReLU also makes harmonics.
+# Few neurons reach 100%, and nor did the planted one: a ReLU also makes waves at multiples of k.
 #
 # ## Checks
 
 # %%
 assert len(tuned) > len(table) / 4 and not (table.additive_tuning > TUNED).any()
 assert tuned.multiplicative_frequency.isin(keys).mean() > 0.8
-assert (tunings.iloc[:, 1:].mean() < tunings.iloc[:, 0].mean() / 2).all()
+assert ((tunings.iloc[:, 1:] > TUNED).sum() < len(tuned) / 10).all()
 
 # %% [markdown]
 # ## What this does not show

@@ -17,7 +17,7 @@ import pandas as pd
 import plotly.express as px
 
 from dlclock_helpers import plots, settings
-from dlclock_helpers.fourier import as_array, frequency_norms
+from dlclock_helpers.fourier import as_array, frequency_norms, keep_frequencies
 from dlclock_helpers.groups import discrete_log, powers, primitive_root, to_log_order
 from dlclock_helpers.metrics import effective_rank, key_frequencies
 from dlclock_helpers.runs import series_run
@@ -48,15 +48,23 @@ np.linalg.svd(tilted, compute_uv=False).round(3)
 # %% [markdown]
 # ## The embedding's singular values
 #
-# So we expect two large singular values for each key frequency, or one for k = q/2, which has no
-# sine. The control is a random matrix of the same shape and norm.
+# So we expect two large singular values for each key frequency that makes a circle. A key can also
+# be a lone wave, which takes one: k = q/2 has no sine, and a weak key at twice another may have
+# only one phase. The control is a random matrix of the same shape and norm.
 
 # %%
 table = as_array(run.model.W_E[1:p])  # residues 1..p−1: zero is not in the task
 U, s, _ = np.linalg.svd(table, full_matrices=False)
 
-keys = key_frequencies(frequency_norms(to_log_order(table, p, first_residue=1)))
-rank = sum(1 if 2 * k == q else 2 for k in keys)
+in_log_order = to_log_order(table, p, first_residue=1)
+keys, circular = key_frequencies(frequency_norms(in_log_order)), []
+for k in keys:
+    axes = np.linalg.svd(keep_frequencies(in_log_order, [k], constant=False), compute_uv=False)
+    print(f"k = {k} traces an ellipse with axes {axes[0]:.1f} and {axes[1]:.1f}.")
+    if axes[1] > axes[0] / 2:
+        circular.append(k)
+rank = len(keys) + len(circular)
+
 noise = rng.normal(size=table.shape)
 noise *= np.linalg.norm(table) / np.linalg.norm(noise)
 U_noise, s_noise, _ = np.linalg.svd(noise, full_matrices=False)
@@ -93,14 +101,14 @@ for i in range(rank):
 plots.add_frames(frames, "component ", start=int(frequency[:rank].argmin()))
 
 # %% [markdown]
-# Some components mix two frequencies. When singular values are nearly equal, any rotation of their
+# A component may mix two frequencies. When singular values are nearly equal, any rotation of their
 # components is nearly as good, and the SVD's choice among them is an accident.
 #
 # ## The circles
 #
 # We can undo that accident. Within the span of the large components, take the plane that best
-# matches each key frequency, and plot the residues in it. Where components do not mix, this is just
-# a pair of them. A plane in a random span would give a cloud.
+# matches each circle's frequency, and plot the residues in it. Where components do not mix, this is
+# just a pair of them. A plane in a random span would give a cloud.
 
 
 # %%
@@ -117,22 +125,29 @@ def roundness(points):
     return 1 - radius.std() / radius.mean()
 
 
-circular = [k for k in keys if 2 * k != q]
 circles = {f"k = {k}": circle(waves[:, :rank], k) for k in circular}
 circles["random"] = circle(U_noise[:, :rank], circular[0])
 
+
 # %%
+def labels(points):
+    """Residues, in log order, leaving out any whose label would cover an earlier one."""
+    shown = []
+    for alpha, point in enumerate(points):
+        if all(np.linalg.norm(point - points[other]) > 0.14 for other in shown):
+            shown.append(alpha)
+    return [str(a) if alpha in shown else "" for alpha, a in enumerate(powers(p))]
+
+
 frames = {}
 for name, points in circles.items():
-    # Residues at the same angle share a spot; label it with the one of smallest logarithm.
-    spots = q if name == "random" else q // np.gcd(int(name[4:]), q)
     figure = px.scatter(
         x=points[:, 0],
         y=points[:, 1],
         color=np.arange(q),
-        text=[str(a) if alpha < spots else "" for alpha, a in enumerate(powers(p))],
+        text=labels(points),
         hover_name=powers(p),
-        title=f"{name}: roundness {roundness(points):.2f}. Labels are residues",
+        title=f"{name}: roundness {roundness(points):.2f}. Labels are residues; hover for the rest",
         labels={"x": "first direction", "y": "second direction", "color": "α = log a"},
         range_x=[-1.5, 1.5],
         range_y=[-1.5, 1.5],

@@ -18,7 +18,13 @@ import pandas as pd
 import torch
 
 from dlclock_helpers import plots, settings
-from dlclock_helpers.circuit import fit_cosines, hands, variance_explained, waves_in_sum
+from dlclock_helpers.circuit import (
+    fit_cosines,
+    gains_and_offsets,
+    hands,
+    variance_explained,
+    waves_in_sum,
+)
 from dlclock_helpers.fourier import as_array, frequency_norms, frequency_shares_2d
 from dlclock_helpers.groups import primitive_root
 from dlclock_helpers.interventions import score_logits
@@ -243,6 +249,26 @@ fits.map("{:.3g}".format)
 # loss, not by accuracy: *any* few cosines with positive amplitudes peak at the right answer,
 # however faint they are.
 #
+# A fit can be right on every pair and still leave much of the variance. What is the rest? Let each
+# candidate answer have a gain and an offset of its own, and follow both fits through training.
+
+# %%
+run, rest = runs["multiplication"], {}
+for epoch in [e for e in run.snapshot_epochs if e >= run.grok_epoch][-7::2]:
+    logits = on_clock(run.model_at(epoch), order, "logits")[:, :, order]
+    logits -= logits.mean(-1, keepdims=True)
+    _, fitted, plain = fit_cosines(logits, ks)
+    gain, offset = gains_and_offsets(logits, fitted)
+    freer = variance_explained(logits, gain * fitted + offset)
+    rest[epoch] = [plain, freer, np.corrcoef(gain, offset)[0, 1]]
+rest = pd.DataFrame(rest, ["cosines alone", "with gains and offsets", "their correlation"]).T
+rest.rename_axis("epoch").round(2)
+
+# %% [markdown]
+# In the bundled run the answers drift apart as training goes on. One with a higher gain has a lower
+# offset, so it still wins just when it should, and the loss has no reason to mend the difference.
+# We suspect the loss spikes: the addition run has the exact loss, and no spikes.
+#
 # Here is one input's logits. Move the epoch back to see the waves appear.
 
 # %%
@@ -308,8 +334,8 @@ print(f"With k = {ks}, it gets {right.sum():,} of {right.size:,} products right.
 # %%
 assert embedding_fit > 0.8
 assert (read_offs["variance explained"].groupby("task").median() > 0.6).all()
-assert (fits["variance explained"].iloc[:2] > 0.6).all()
-assert (fits["variance explained"].iloc[2:] < 0.1).all()
+explained = fits["variance explained"]
+assert explained.iloc[:2].min() > 10 * explained.iloc[2:].max() and rest.iloc[-1, 1] > 0.6
 assert (fits["fit's accuracy"].iloc[:2] == 1).all() and right.all()
 
 # %% [markdown]

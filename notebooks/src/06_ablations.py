@@ -21,7 +21,7 @@ import plotly.express as px
 
 from dlclock_helpers import plots, settings
 from dlclock_helpers.analysis import tuning_table
-from dlclock_helpers.circuit import waves_in_sum
+from dlclock_helpers.circuit import fit_cosines, gains_and_offsets, waves_in_sum
 from dlclock_helpers.fourier import as_array, frequency_norms, keep_frequencies
 from dlclock_helpers.groups import discrete_log, powers, primitive_root
 from dlclock_helpers.interventions import (
@@ -87,7 +87,8 @@ print(f"Key frequencies: {keys}. Chance is {1 / q:.1%}. Scans use {SCAN} test pa
 # ## Only the keys, and all but the keys
 #
 # We filter at three depths. In the embedding the waves run over α. In the neurons they run over
-# (α, β), and we take each key's block from notebook 03. In the logits they run over the answer, γ.
+# (α, β), and we take each key's block from notebook 03. In the logits we take the waves in
+# α + β, as Nanda et al. (2023) do.
 
 # %%
 neurons = activations(model, NEURONS)
@@ -105,9 +106,16 @@ def in_neurons(keep):
     return set_at_equals(NEURONS, edited)
 
 
+def split_logits(model):
+    """The logits over (α, β), and their part that is key waves in α + β."""
+    logits = activations(model, "logits")[np.ix_(order, order)]
+    return logits, waves_in_sum(logits, keys)
+
+
 def in_logits(keep):
-    matrix = filter_rows(np.eye(p), order, keys, keep=keep)
-    return Edit("unembed.hook_out", lambda logits, tokens: logits @ logits.new_tensor(matrix.T))
+    (logits, clock), edited = split_logits(model), np.zeros((p, p, p), np.float32)
+    edited[np.ix_(order, order)] = logits.mean((0, 1)) + clock if keep else logits - clock
+    return set_at_equals("unembed.hook_out", edited)
 
 
 # %%
@@ -120,6 +128,35 @@ main = {("untouched", ""): untouched}
 for place, edit in places.items():
     main[place, "only the keys"], main[place, "without them"] = test(edit(True)), test(edit(False))
 show(main)
+
+# %% [markdown]
+# There is another way to filter the logits: along the answers, γ. In the bundled run it does *not*
+# keep the accuracy. Notebook 05 found a gain and an offset for each answer, which balance each
+# other; they are not key waves, so this filter upsets the balance. If that is the reason, undoing
+# them first should bring most of the accuracy back.
+
+# %%
+logits = activations(model, "logits")[np.ix_(order, order, order)]
+logits -= logits.mean(-1, keepdims=True)
+_, fitted, _ = fit_cosines(logits, keys)
+gain, offset = np.ones(p), np.zeros(p)
+gain[order], offset[order] = gains_and_offsets(logits, fitted)
+matrix = filter_rows(np.eye(p), order, keys, keep=True)
+
+
+def along_answers(gain, offset):
+    def change(x, tokens):
+        centred = as_array(x - x[..., 1:].mean(-1, keepdim=True))
+        return x.new_tensor((centred - offset) / gain @ matrix.T)
+
+    return Edit("unembed.hook_out", change)
+
+
+undone = {
+    "only the keys along γ": (1, 0),
+    "the same, with gains and offsets undone": (gain, offset),
+}
+show({name: test(along_answers(*x)) for name, x in undone.items()})
 
 # %% [markdown]
 # ## Controls
@@ -209,7 +246,7 @@ figure.update_xaxes(title="frequencies kept").update_yaxes(title="test accuracy"
 # %%
 parts = {f"without head {h}": test(remove_heads([h])) for h in range(model.cfg.n_heads)}
 best = tuning_table(neurons, p).multiplicative_frequency
-for k in keys:
+for k in sorted(set(keys) & set(best)):
     cluster = best.index[best == k]
     parts[f"without cluster {k} ({len(cluster)} neurons)"] = test(remove_neurons(cluster))
     chance_cluster = rng.choice(len(best), len(cluster), replace=False)
@@ -275,7 +312,7 @@ plots.explore(show_steering, **{k: ipywidgets.IntSlider(v, 1, q) for k, v in sta
 # %% [markdown]
 # ## The clock forms before the model groks
 #
-# Nanda et al. (2023) measure hidden progress with two losses. The **restricted loss** keeps only
+# Nanda et al. measure hidden progress with two losses. The **restricted loss** keeps only
 # the logits' mean and their waves in α + β at the final keys: it asks how good the clock is by
 # itself. The **excluded loss** removes those waves and is scored on the training set: it asks how
 # well memory does by itself.
@@ -285,8 +322,7 @@ train_at, test_at = (discrete_log(t[:, :2], p).T for t in (run.train_tokens, run
 progress = run.history.set_index("epoch").loc[run.snapshot_epochs]
 for epoch in progress.index:
     then = run.model_at(epoch)
-    logits = activations(then, "logits")[np.ix_(order, order)]
-    clock = waves_in_sum(logits, keys)
+    logits, clock = split_logits(then)
     restricted = score_logits((logits.mean((0, 1)) + clock)[*test_at], run.test_labels)
     excluded = score_logits((logits - clock)[*train_at], run.train_labels)
     progress.loc[epoch, ["restricted", "excluded"]] = restricted["loss"], excluded["loss"]
@@ -299,7 +335,9 @@ for epoch in progress.index:
 # %%
 halfway = int(run.history.epoch[run.history.test_accuracy >= 0.5].iloc[0])
 shown = progress.loc[: 2.5 * run.grok_epoch]
-figure = plots.panels("Three phases", ["", "", ""], 3, shared_xaxes=True, row_heights=[2, 1, 1])
+figure = plots.panels(
+    "Three phases", ["", "", ""], 3, shared_xaxes=True, row_heights=[3, 1, 1], vertical_spacing=0.04
+)
 rows = {
     "train_loss": 1,
     "test_loss": 1,
@@ -325,7 +363,8 @@ figure.update_xaxes(title="epoch", row=3).update_layout(height=640)
 # %% [markdown]
 # The restricted loss falls before the test loss does, while the excluded loss climbs: the model is
 # moving its training answers from memory to the clock. Grokking is the moment when what is left of
-# the memory stops drowning the clock out.
+# the memory stops drowning the clock out. (Where the training loss jumps about, snapshots have
+# fallen at different points of its spikes.)
 #
 # ## Checks
 

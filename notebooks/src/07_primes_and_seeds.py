@@ -246,7 +246,7 @@ key_counts.groupby("sweep").agg(["min", "median", "max"])
 
 # %%
 later = {}
-for epoch in [e for e in run.snapshot_epochs if e >= run.grok_epoch][-6:]:
+for epoch in [e for e in run.snapshot_epochs if e >= run.grok_epoch][:7]:
     norms = spectra(run.model_at(epoch).W_E[:p], p)["multiplicative"]
     later[epoch] = [round(gini(norms), 2), key_frequencies(norms, 3), key_frequencies(norms, 5)]
 pd.DataFrame(later, ["Gini", "keys at 3×", "keys at 5×"]).T.rename_axis("epoch")
