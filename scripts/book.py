@@ -68,6 +68,10 @@ def refresh(name: str, notebook: NotebookNode) -> None:
         pio.write_images(stills, files, width=WIDTH, height=heights, validate=False)
         for data, file in zip(figures, files, strict=True):
             data["image/png"] = base64.b64encode(file.read_bytes()).decode()
+    for cell in notebook.cells:
+        if "readme-picture" in cell.metadata.get("tags", []):
+            picture = base64.b64decode(cell.outputs[-1].data["image/png"])
+            (ROOT / "docs/two-bases.png").write_bytes(picture)
     nbformat.write(notebook, ROOT / "notebooks" / f"{name}.ipynb")
 
 
