@@ -72,7 +72,7 @@ def cell_with(page, text):
 
 def assert_redraws(page, cell, action):
     """The figure in this cell gets a new title from the action, and no error appears."""
-    title = cell.locator(".gtitle")
+    title = cell.locator(".gtitle")  # matching two figures is an error: one must replace the other
     before = title.text_content()
     action()
     expect(title).not_to_have_text(before)

@@ -42,12 +42,23 @@ def add_slider(
     return figure.update_layout(
         height=(figure.layout.height or 420) + 90,
         margin_b=150,
-        sliders=[slider | below | {"x": 0.17, "len": 0.83, "pad": {"t": 55}}],
+        sliders=[slider | below | {"x": 0.22, "len": 0.78, "pad": {"t": 55}}],
         updatemenus=[
             below
             | {"type": "buttons", "direction": "left", "buttons": buttons, "x": 0, "pad_t": 80}
         ],
     )
+
+
+def live_output() -> Callable[[go.Figure | str], None]:
+    """Make one output here, and return a function that replaces it with a figure or some text."""
+    output = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def show(content: go.Figure | str) -> None:  # a Figure, passed as it is, would add an output
+        data = {"text/plain": content} if isinstance(content, str) else content._repr_mimebundle_()
+        output.update(data, raw=True)
+
+    return show
 
 
 def explore(draw: Callable[..., go.Figure], **controls: ipywidgets.Widget) -> None:
@@ -62,13 +73,13 @@ def explore(draw: Callable[..., go.Figure], **controls: ipywidgets.Widget) -> No
 
     def redraw(change: object) -> None:
         try:
-            shown.update(figure())
+            show(figure())
         except Exception as error:  # Jupyter would hide it, and leave the old figure standing
-            shown.update({"text/plain": f"{type(error).__name__}: {error}"}, raw=True)
+            show(f"{type(error).__name__}: {error}")
 
-    first = figure()
     display(ipywidgets.HBox(list(controls.values()), layout={"flex_flow": "row wrap"}))
-    shown = display(first, display_id=True)
+    show = live_output()
+    show(figure())
     for name, control in controls.items():
         control.description = control.description or name
         if control.has_trait("continuous_update"):

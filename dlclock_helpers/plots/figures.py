@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
-from IPython.display import display
 from plotly.subplots import make_subplots
 
 from ..fourier import as_array
 from ..metrics import gini
+from .controls import live_output
 from .style import BASIS, GREY, SIGNED, SPLIT, TEMPLATE, plain
 
 
@@ -47,12 +47,12 @@ def training_curves(
 
 def watch_training(title: str, epochs: int) -> Callable[[pd.DataFrame], None]:
     """A `watch` for `train`: one figure of the curves, redrawn about twice a second."""
-    shown, drawn_at = display({"text/plain": "Training…"}, raw=True, display_id=True), 0.0
+    show, drawn_at = live_output(), 0.0
 
     def watch(history: pd.DataFrame) -> None:
         nonlocal drawn_at
         if time.monotonic() - drawn_at > 0.5 or history.epoch.iloc[-1] == epochs:
-            shown.update(training_curves(history, title).update_xaxes(range=[0, epochs]))
+            show(training_curves(history, title).update_xaxes(range=[0, epochs]))
             drawn_at = time.monotonic()
 
     return watch

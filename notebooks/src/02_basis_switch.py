@@ -100,15 +100,17 @@ plots.spectrum(spectra(planted, p), "A planted wave, cos(2π · 5 · log a / q)"
 # One pure wave looks like noise in the wrong basis.
 #
 # Now the model. Its embedding has a row of 128 numbers for each residue. If it works with
-# logarithms, it should look like a few planted waves. The paper's whole idea is the second line.
+# logarithms, it should look like a few planted waves. The paper's whole idea is the second line
+# below.
 
-# %%
+# %% tags=["readme-picture"]
 table = as_array(run.model.W_E[:p])  # row r is residue r; the last row of W_E is "="
 norms = frequency_norms(to_log_order(table, p))
 keys = key_frequencies(norms)
 
 plots.spectrum(
-    {"additive": frequency_norms(table), "multiplicative": norms}, "The trained embedding"
+    {"additive": frequency_norms(table), "multiplicative": norms},
+    f"One embedding for a·b mod {p}, read in two bases",
 )
 
 # %%

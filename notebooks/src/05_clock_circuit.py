@@ -28,7 +28,7 @@ from dlclock_helpers.circuit import (
 from dlclock_helpers.fourier import as_array, frequency_norms, frequency_shares_2d
 from dlclock_helpers.groups import primitive_root
 from dlclock_helpers.interventions import score_logits
-from dlclock_helpers.metrics import effective_rank, key_frequencies
+from dlclock_helpers.metrics import TUNED, effective_rank, key_frequencies, neuron_tuning
 from dlclock_helpers.model import activations
 from dlclock_helpers.plots import clock
 from dlclock_helpers.runs import series_run
@@ -136,6 +136,20 @@ pd.DataFrame.from_dict(carried, orient="index").astype(float).round(2)
 # %% [markdown]
 # ## Step 3: the MLP adds the angles
 #
+# Not every key gets this far. From here on we keep those that have a cluster of neurons. A key with
+# none is usually twice another: it reshapes that one's wave, and casts no vote of its own.
+
+# %%
+neurons = {t: on_clock(r.model, orders[t], "blocks.0.mlp.hook_post") for t, r in runs.items()}
+for task, n in ((task, len(order)) for task, order in orders.items()):
+    best, tuning = neuron_tuning(frequency_shares_2d(neurons[task]))
+    unused = [k for k in keys[task] if np.sum((best == k) & (tuning > TUNED)) < 5]
+    keys[task] = [k for k in keys[task] if k not in unused]
+    doubles = sorted(min(2 * k, n - 2 * k) for k in keys[task] if 2 * k != n)
+    print(f"{task}: {keys[task]} have clusters, and {unused} do not. The doubles are {doubles}.")
+ks = keys["multiplication"]
+
+# %% [markdown]
 # To add two angles you multiply their waves:
 #
 # > cos ω(α+β) = cos ωα·cos ωβ − sin ωα·sin ωβ, and sin ω(α+β) = sin ωα·cos ωβ + cos ωα·sin ωβ.
@@ -150,7 +164,7 @@ plots.explore(lambda task: stripes[task], task=ipywidgets.ToggleButtons(options=
 
 # %% [markdown]
 # Does the model do this? The neurons reach the logits through one matrix, W_L = W_out·W_U. We
-# expect it to have low rank, and to write only key frequencies in γ.
+# expect it to have low rank, and to write mostly key frequencies in γ.
 
 # %%
 to_logits = {t: as_array(r.model.W_out[0] @ r.model.W_U).T[orders[t]] for t, r in runs.items()}
@@ -172,13 +186,13 @@ plots.spectrum(
 
 # %%
 rows = {}
-for task, run in runs.items():
-    n, neurons = len(orders[task]), on_clock(run.model, orders[task], "blocks.0.mlp.hook_post")
+for task in runs:
+    n = len(orders[task])
     here = position(a, orders[task]), position(b, orders[task])
     for k in keys[task]:
         hand = hands(np.arange(n), [k], n)[:, 0]
         for name, part in [("cos", np.real), ("sin", np.imag)][: 1 if 2 * k == n else 2]:
-            held = neurons @ (part(hand) @ to_logits[task]).astype(np.float32)
+            held = neurons[task] @ (part(hand) @ to_logits[task]).astype(np.float32)
             held, wave = held - held.mean(), part(np.outer(hand, hand))
             scale = np.sum(held * wave) / np.sum(wave**2)
             explained = variance_explained(held, scale * wave)
@@ -188,8 +202,7 @@ read_offs = pd.DataFrame(rows, columns).T.rename_axis(["task", "k", "wave"])
 read_offs.round(2)
 
 # %% [markdown]
-# Nanda et al. report 93–98% for addition. What is left over includes waves in α or β alone, which
-# come through the ReLU with the products.
+# Nanda et al. report 93–98% for addition. We come back to what is left over in a moment.
 #
 # ## Step 4: the logits compare angles
 #
@@ -267,7 +280,8 @@ rest.rename_axis("epoch").round(2)
 # %% [markdown]
 # In the bundled run the answers drift apart as training goes on. One with a higher gain has a lower
 # offset, so it still wins just when it should, and the loss has no reason to mend the difference.
-# We suspect the loss spikes: the addition run has the exact loss, and no spikes.
+# We suspect the loss spikes: the bundled addition run avoids them, with an exact loss, and fits
+# well.
 #
 # Here is one input's logits. Move the epoch back to see the waves appear.
 
