@@ -36,7 +36,7 @@ def fit_cosines(logits: Any, frequencies: Iterable[int]) -> tuple[Array, Array, 
 
 
 def gains_and_offsets(logits: Array, fitted: Array) -> tuple[Array, Array]:
-    """For each answer γ, the least-squares line from `fit_cosines`'s fit to the logits [α, β, γ]."""
+    """For each answer γ, the least-squares line from a `fit_cosines` fit to logits [α, β, γ]."""
     return (logits * fitted).sum((0, 1)) / (fitted**2).sum((0, 1)), logits.mean((0, 1))
 
 

@@ -64,7 +64,7 @@ class Run:
         return sorted({*self.snapshots, self.epoch})
 
     @property
-    def memorising_epoch(self) -> int:
+    def overfit_epoch(self) -> int:
         """The snapshot whose training accuracy is furthest above its test accuracy."""
         rows = self.history.set_index("epoch").loc[self.snapshot_epochs]
         return int((rows.train_accuracy - rows.test_accuracy).idxmax())

@@ -61,13 +61,12 @@ class Pairs:
     @torch.no_grad()
     def score(self) -> tuple[float, float]:
         """The loss and the accuracy."""
-        loss, right, total = 0.0, 0, 0
+        loss, right = 0.0, 0
         for forward, labels, share in self.pieces:
             logits = forward()
             loss += share * exact_loss(logits, labels).item()
             right += int((logits.max(1).indices == labels).sum())
-            total += len(labels)
-        return loss, right / total
+        return loss, right / len(self.labels)
 
 
 class Stepper:
@@ -88,7 +87,6 @@ class Stepper:
             config.betas,
             weight_decay=config.weight_decay,
             fused=True,
-            capturable=self.device.type == "cuda",
         )
         self.graph: torch.cuda.CUDAGraph | None = None
         self.eager_steps = 0
@@ -108,6 +106,7 @@ class Stepper:
                     muon_step(name, self.weights[name], momentum, muon_lr, config.muon_weight_decay)
             return
         if self.device.type == "cuda" and self.eager_steps == EAGER_STEPS and self.graph is None:
+            self.optimizer.param_groups[0]["capturable"] = True
             self.graph = torch.cuda.CUDAGraph()
             stream = torch.cuda.Stream(self.device)
             with torch.cuda.graph(self.graph, stream=stream, capture_error_mode="thread_local"):

@@ -63,7 +63,7 @@ def train(
 
     device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
     model = build_model(config, saved.model.state_dict() if saved else None)
-    model.to(device, print_details=False)
+    model.to(str(device), print_details=False)
     order = np.arange(len(split.train_labels))
     if config.pair_order:
         np.random.default_rng(config.pair_order).shuffle(order)

@@ -28,7 +28,7 @@ def test_a_saved_run_comes_back_whole(run, tmp_path):
 
 
 def test_a_snapshot_scores_what_the_history_recorded(run):
-    epoch = run.memorising_epoch
+    epoch = run.overfit_epoch
     loss = score(run.model_at(epoch), run.test_tokens, run.test_labels)["loss"]
     assert loss == pytest.approx(run.history.set_index("epoch").test_loss[epoch], rel=0.01)
     with pytest.raises(ValueError, match="No snapshot"):

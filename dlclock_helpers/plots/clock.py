@@ -58,7 +58,7 @@ def clock_hands(alpha: int, beta: int, k: int, order: Any) -> go.Figure:
 
 
 def logit_bars(logits: Any, total: int, frequencies: Sequence[int], order: Any) -> go.Figure:
-    """One input's logits in clock order, the cosines round `total` that fit them, and the softmax."""
+    """One input's logits in clock order, cosines round `total` fitted to them, and the softmax."""
     n, centred = len(order), logits - logits.mean()
     cosines = hands(total - np.arange(n), frequencies, n).real
     fitted = cosines @ np.linalg.lstsq(cosines, centred)[0]
@@ -80,7 +80,7 @@ def logit_bars(logits: Any, total: int, frequencies: Sequence[int], order: Any) 
 
 
 def interference(amplitudes: dict[int, float], miss: int, n: int) -> go.Figure:
-    """The score of each miss α+β−γ, and the chain of phasors whose reach is one candidate's score."""
+    """The score of each miss α+β−γ, and chains of phasors that each reach a candidate's score."""
     phasors = hands(np.arange(n), amplitudes, n) * list(amplitudes.values())
     scores = phasors.real.sum(1)
     rival = 1 + int(scores[1:].argmax())

@@ -81,8 +81,9 @@ plots.heatmaps(
 # ## Two spectra of one embedding
 #
 # A **spectrum** splits a table into waves that run down its rows. Frequency k is the pair cos(ωx)
-# and sin(ωx), which go round k times over the n rows: ω = 2πk/n. Its **norm** says how much of the
-# table lies along that pair. The order of the rows chooses the basis:
+# and sin(ωx), which go round k times over the n rows: ω = 2πk/n. Frequency n − k is the same pair,
+# so k stops at n/2. A frequency's **norm** says how much of the table lies along that pair. The
+# order of the rows chooses the basis:
 #
 # - integer order gives the **additive** basis, waves in a. This is the usual Fourier basis;
 # - log order gives the **multiplicative** basis, waves in log a, known as multiplicative
@@ -155,7 +156,7 @@ plots.spectrum(spectra(circle, p), "A cosine and its sine together: exactly flat
 rng = np.random.default_rng(0)
 controls = {
     "untrained, log order": to_log_order(run.model_at(0).W_E[:p], p),
-    "memorising, log order": to_log_order(run.model_at(run.memorising_epoch).W_E[:p], p),
+    "memorising, log order": to_log_order(run.model_at(run.overfit_epoch).W_E[:p], p),
     "trained, random order": rng.permutation(table[1:]),
 }
 controls = {name: frequency_norms(rows) for name, rows in controls.items()}

@@ -62,7 +62,7 @@ plots.heatmaps(
 
 # %% [markdown]
 # The two waves that went in are at (3, 0) and (0, 3). The ReLU has made something new at (3, 3): a
-# *product* of the two waves. Notebook 05 shows that this product is how the model adds α and β.
+# *product* of the two waves. Notebook 05 shows how such products add α and β.
 #
 # Those three places form the block of frequency 3. A neuron's **tuning** is the largest share of
 # its variance that lies in any one block, and the paper calls it **tuned** above 85%.
@@ -129,7 +129,7 @@ clusters.assign(**{"key in the embedding": clusters.index.isin(keys)}).round(3)
 
 # %% [markdown]
 # The neurons were measured with no reference to the embedding, and they pick out its frequencies.
-# A weak key may have no cluster of its own; the next notebook looks at those.
+# A weak key may have no cluster of its own; notebook 05 looks at those.
 #
 # ## Browse the neurons
 #
@@ -172,7 +172,7 @@ pictures = {
     "trained, random order": neurons[shuffle][:, shuffle],
     "untrained, log order": to_log_order(activations(run.model_at(0)), p, axes=(0, 1)),
     "memorising, log order": to_log_order(
-        activations(run.model_at(run.memorising_epoch)), p, axes=(0, 1)
+        activations(run.model_at(run.overfit_epoch)), p, axes=(0, 1)
     ),
 }
 tunings = pd.DataFrame({k: neuron_tuning(frequency_shares_2d(v))[1] for k, v in pictures.items()})

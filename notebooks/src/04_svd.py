@@ -93,7 +93,9 @@ for i in range(rank):
     title = f"Component {i + 1}: {purity[i]:.0%} of it is frequency {frequency[i]}, in log order"
     figure = plots.panels(title, ["integer order", "log order"], shared_yaxes=True)
     line = {"row": 1, "mode": "lines+markers", "marker_size": 4, "showlegend": False}
-    figure.add_scatter(x=np.arange(1, p), y=U[:, i], col=1, line_color=plots.GREY, **line)
+    figure.add_scatter(
+        x=np.arange(1, p), y=U[:, i], col=1, line_color=plots.BASIS["additive"], **line
+    )
     figure.add_scatter(y=waves[:, i], col=2, line_color=plots.BASIS["multiplicative"], **line)
     figure.update_xaxes(title="a", col=1).update_xaxes(title="α = log a", col=2)
     limit = 1.1 * np.abs(U[:, :rank]).max()
@@ -108,7 +110,8 @@ plots.add_frames(frames, "component ", start=int(frequency[:rank].argmin()))
 #
 # We can undo that accident. Within the span of the large components, take the plane that best
 # matches each circle's frequency, and plot the residues in it. Where components do not mix, this is
-# just a pair of them. A plane in a random span would give a cloud.
+# just a pair of them. A plane in a random span would give a cloud. **Roundness** is 1 less the
+# radii's standard deviation over their mean.
 
 
 # %%
@@ -166,7 +169,7 @@ plots.add_frames(frames, "plane: ", milliseconds=1500)
 #
 # One number for "how many directions matter" is the **effective rank**. The paper reports 10.3
 # and gives no definition. Its notebook computes (Σs)² / Σs², and prints 17.1. We use that
-# definition, and show a second beside it, because the choice matters more than the run does.
+# definition, and show a second beside it, because the first is fragile.
 
 # %%
 untrained = np.linalg.svd(as_array(run.model_at(0).W_E[1:p]), compute_uv=False)

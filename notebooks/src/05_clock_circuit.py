@@ -137,7 +137,7 @@ pd.DataFrame.from_dict(carried, orient="index").astype(float).round(2)
 # ## Step 3: the MLP adds the angles
 #
 # Not every key gets this far. From here on we keep those that have a cluster of neurons. A key with
-# none is usually twice another: it reshapes that one's wave, and casts no vote of its own.
+# none is usually twice another, folded back if that passes half the clock.
 
 # %%
 neurons = {t: on_clock(r.model, orders[t], "blocks.0.mlp.hook_post") for t, r in runs.items()}
@@ -202,7 +202,8 @@ read_offs = pd.DataFrame(rows, columns).T.rename_axis(["task", "k", "wave"])
 read_offs.round(2)
 
 # %% [markdown]
-# Nanda et al. report 93–98% for addition. We come back to what is left over in a moment.
+# Nanda et al. report 93–98% for addition. The bundled addition run matches that. The bundled
+# multiplication run is rougher: at one input a read-off can even have the wrong sign.
 #
 # ## Step 4: the logits compare angles
 #
@@ -280,8 +281,8 @@ rest.rename_axis("epoch").round(2)
 # %% [markdown]
 # In the bundled run the answers drift apart as training goes on. One with a higher gain has a lower
 # offset, so it still wins just when it should, and the loss has no reason to mend the difference.
-# We suspect the loss spikes: the bundled addition run avoids them, with an exact loss, and fits
-# well.
+# We suspect the loss spikes of notebook 01, but have not shown it. The addition run has none, since
+# its "exact" loss does not round to zero; but it is also another task, and stopped far sooner.
 #
 # Here is one input's logits. Move the epoch back to see the waves appear.
 
@@ -343,6 +344,9 @@ right = multiply(every_a, every_b, p, ks) == every_a * every_b % p
 print(f"With k = {ks}, it gets {right.sum():,} of {right.size:,} products right.")
 
 # %% [markdown]
+# Any frequencies would do, so long as no factor divides them all and q. So this shows that the
+# algorithm works; the fits above are the evidence that the model follows it.
+#
 # ## Checks
 
 # %%

@@ -59,7 +59,8 @@ print((slow + fast).round(2), "→", filter_rows(slow + fast, range(6), [3], kee
 
 # %% [markdown]
 # We do the same inside the model. An `Edit` changes what passes a hook, for one call only; the
-# weights are never touched. Tables use the whole test set, and the long scans a random part of it.
+# weights are never touched. Single edits use the whole test set; scans and repeated draws use a
+# random part of it.
 
 # %%
 table = as_array(model.W_E[:p])
@@ -194,9 +195,9 @@ for keep, name in ((True, "only"), (False, "without")):
 show(controls)
 
 # %% [markdown]
-# Nothing but the keys is enough. The additive frequencies and the random subspace do harm when
-# removed, since each overlaps the keys (a Gauss sum spreads a key over every additive frequency),
-# but less than removing the keys does.
+# Only the keys are enough by themselves. Removing the additive frequencies does harm, since a Gauss
+# sum spreads each key over all of them. The scaled subspace is a random push as large as the keys.
+# Both do less harm than removing the keys.
 #
 # ## One frequency at a time
 
@@ -256,8 +257,8 @@ parts["attention frozen at its mean"] = test(freeze_attention(usual))
 show(parts)
 
 # %% [markdown]
-# Freezing attention keeps a and b flowing to "=", yet it costs accuracy. So attention does part of
-# the computing, and is more than routing.
+# In the bundled run, freezing attention costs accuracy, although a and b still reach "=". That
+# suggests that attention does part of the computing, and is more than routing.
 #
 # ## Steering
 #
@@ -312,10 +313,11 @@ plots.explore(show_steering, **{k: ipywidgets.IntSlider(v, 1, q) for k, v in sta
 # %% [markdown]
 # ## The clock forms before the model groks
 #
-# Nanda et al. measure hidden progress with two losses. The **restricted loss** keeps only
-# the logits' mean and their waves in α + β at the final keys: it asks how good the clock is by
-# itself. The **excluded loss** removes those waves and is scored on the training set: it asks how
-# well memory does by itself.
+# Nanda et al. measure hidden progress with two losses. The **restricted loss** keeps only the
+# logits' mean and their waves in α + β at the final keys: it asks how good the clock is by itself.
+# (The waves are fitted over all pairs, so memory alone lowers it a little below a blind guess, ln
+# q.) The **excluded loss** removes those waves and is scored on the training set: it asks how well
+# memory does by itself.
 
 # %%
 train_at, test_at = (discrete_log(t[:, :2], p).T for t in (run.train_tokens, run.test_tokens))
@@ -376,7 +378,8 @@ accuracy = pd.DataFrame(controls).T.accuracy
 assert accuracy["only"].idxmax() == accuracy["without"].idxmin() == "the key frequencies"
 assert steering["key frequencies"].mean() > 0.95 and steering["all the others"].mean() < 0.05
 assert (subsets.accuracy < 1 / subsets.gcd + 0.1).all()
-assert (progress.restricted < progress.test_loss)[run.memorise_epoch : run.grok_epoch].all()
+before = progress.loc[:halfway].iloc[-1]  # the clock is well ahead of the model, and of a guess
+assert before.restricted < min(before.test_loss, np.log(q)) / 2
 assert test() == untouched  # after all that, the model is as it was
 
 # %% [markdown]
@@ -384,7 +387,7 @@ assert test() == untouched  # after all that, the model is as it was
 #
 # That a part is *useless* when removing it costs nothing: others may cover for it. And a filtered
 # activation is one the model never meets, so harm can mean surprise as well as need; that is why
-# steering is the stronger evidence. All this is one model. The next notebook trains hundreds.
+# steering is the stronger evidence. All this is one model. The next notebook looks at hundreds.
 #
 # ## Exercises
 #

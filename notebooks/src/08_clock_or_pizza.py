@@ -265,16 +265,18 @@ print(f"Circular runs: {len(circular)}. Pizzas among them: {(circular.verdict ==
 pd.crosstab([runs.task, runs.epochs, runs.attention_rate], runs.verdict)
 
 # %% [markdown]
-# So in the bundled sweep a Pizza by the strict rule is rare. It is rare for addition too, so our
-# short recipe may be the reason, and not multiplication. And a verdict describes a whole model: a
-# Clock can hold a circle that, left alone, fades like a Pizza.
+# So in the bundled sweep a Pizza by the strict rule is rare. It is rare for addition too, so
+# multiplication is not the reason. In the bundled sweep, training five times as long gave none, and
+# the one Pizza for multiplication only just passes. A pure Pizza also ties on 1 pair in q, so the
+# 99% bar may exclude the purest ones. And a verdict describes a whole model: a Clock can hold a
+# circle that, left alone, fades like a Pizza.
 #
 # ## How a Pizza gets round opposite pairs
 #
-# The constant-attention models grok, although a pure Pizza cannot. Zhong et al. saw that each Pizza
-# comes with an *accompanying* circle at twice the frequency, on which opposite points coincide. We
-# train the first seed of the sweep at both ends, and follow each wave's amplitude as a and b move
-# apart. Choose a circle with the slider.
+# Most constant-attention models grok, although a pure Pizza cannot. Zhong et al. saw that each
+# Pizza comes with an *accompanying* circle at twice the frequency, on which opposite points
+# coincide. We train the first seed of the sweep at both ends, and follow each wave's amplitude as a
+# and b move apart. Choose a circle with the slider.
 
 # %%
 ends, waves = {}, {}
@@ -327,6 +329,9 @@ misfits = pd.DataFrame(misfits).T.rename_axis(["attention", "k"])
 misfits.round(3)
 
 # %% [markdown]
+# With constant attention the circles have the Pizza's shape. But at full size so do some circles of
+# the model with learned attention, so the shape of one circle does not classify a model.
+#
 # If the doubles are the patch, then an embedding without them should fail on the pairs (a, −a) more
 # than on the rest. It should recover when they are put back, and not when all the other frequencies
 # are. The model with learned attention should not need them.

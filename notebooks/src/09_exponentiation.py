@@ -39,11 +39,12 @@ model, test, p, q, g = run.model, power.held_out(run), 41, 40, primitive_root(41
 run
 
 # %% [markdown]
-# The paper reports that a two-layer transformer learns this task, and gives neither a recipe nor
-# a mechanism. Our hypothesis comes from a public analysis of a one-layer model at p = 113, in
-# [glass_nets](https://github.com/cybercryptixcoder/glass_nets) (`docs/decomp/POW_MECHANISM.md`).
-# It found a logarithm, a split into Z₇ × Z₁₆, and a second logarithm in each part. We test the same
-# ideas at the paper's prime, and claim no priority. This notebook always works at 41.
+# The paper reports that a two-layer transformer learns this task, and gives neither a recipe nor a
+# mechanism. Our hypothesis comes from a public analysis of a one-layer model at p = 113, in
+# [glass_nets](https://github.com/cybercryptixcoder/glass_nets) (`docs/decomp/POW_MECHANISM.md`). It
+# found a logarithm, a split into arithmetic mod 7 and mod 16, and a second logarithm in each part.
+# We test the same ideas at the paper's prime, and claim no priority. This notebook always works at
+# 41.
 #
 # ## The idea, by hand
 #
@@ -67,9 +68,9 @@ print(f"Check: {a}^{b} = {pow(a, b, p)} (mod {p}).")
 #
 # ## The model
 #
-# It has two layers, and is half as wide as the paper's. Its recipe differs in two ways. Each epoch
-# takes several steps, on shuffled mini-batches. And the attention and MLP matrices train with
-# **Muon**, an optimiser that evens out the singular values of each update.
+# It has two layers, and is half as wide as the paper's. Its recipe, ours, has two new ingredients.
+# Each epoch takes several steps, on shuffled mini-batches. And the attention and MLP matrices train
+# with **Muon**, an optimiser that evens out the singular values of each update.
 
 # %%
 title = f"Learning a^b mod {p} from {run.config.train_fraction:.0%} of the pairs"
@@ -111,9 +112,9 @@ norms = {name: frequency_norms(model.W_E[order]) for name, order in orders.items
 plots.spectrum(norms, "One embedding table has split waves in both bases", show_gini=False)
 
 # %% [markdown]
-# The peaks are low, because each role looks like noise from the other's basis. To separate them,
-# give each position its own copy of the table, filtered to the split waves of one basis. Only one
-# of the four ways should work.
+# The peaks are low, and some are lost, because each role looks like noise from the other's basis.
+# To separate them, give each position its own copy of the table, filtered to the split waves of one
+# basis. Only one of the four ways should work.
 
 # %%
 bases = ["multiplicative", "additive"]
@@ -341,10 +342,11 @@ flips.round(2)
 # %% [markdown]
 # ## Zero divisors
 #
-# The other residues have no logarithm: 0 mod 5, and 0, 2, 4, 6 mod 8. For them, what matters first
-# is the factor they share with the modulus, gcd(x, m). If the model handles that apart from the
-# second logarithm, we can erase one and keep the other. Move all four units to their common
-# centre. The unit answers should fall to chance, one in four, while gcd(γ, m) stays right.
+# The other residues, the **zero divisors**, have no logarithm: 0 mod 5, and 0, 2, 4, 6 mod 8. For
+# them, what matters first is the factor they share with the modulus, gcd(x, m). If the model
+# handles that apart from the second logarithm, we can erase one and keep the other. Move all four
+# units to their common centre. The unit answers should fall to chance, one in four, while gcd(γ, m)
+# stays right.
 
 # %%
 erased, centre = {}, np.full((4, 4), 1 / 4)
@@ -398,9 +400,9 @@ plots.heatmaps(grids, title, axes=axes, colour="attention")
 # %% [markdown]
 # ## Other seeds, and one layer
 #
-# We chose the recipe on other seeds and splits, and then trained these, each with its own split.
-# The bundled model is one of them, picked afterwards because its circuit is the clearest. So this
-# table, and not that model, says what is typical.
+# We chose the recipe on other seeds and splits, and then trained these, each with its own split
+# (seed 42 has the paper's). The bundled model is one of them, picked afterwards because its circuit
+# is the clearest. So this table, and not that model, says what is typical.
 
 # %%
 seeds = load_table("power_seeds")
@@ -413,13 +415,14 @@ seeds.groupby(["recipe", "train_fraction"], sort=False).agg(
     perfect=("perfect", "sum"),
     worst=("test_accuracy", "min"),
     median=("test_accuracy", "median"),
+    reached_99=("grok_epoch", "count"),
     median_grok_epoch=("grok_epoch", "median"),
 ).round(4)
 
 # %% [markdown]
 # **The second layer is not needed.** With the same recipe, one layer learns the task as well, and
-# sooner. The AdamW row keeps POWER's other settings, so it shows only that Muon matters to *this*
-# recipe. Now the mechanism, seed by seed.
+# sooner. The AdamW row keeps POWER's other settings, and has two runs, so it only suggests that
+# Muon matters to *this* recipe. Now the mechanism, seed by seed.
 
 # %%
 columns = {
@@ -450,7 +453,8 @@ px.imshow(table, text_auto=".2f", aspect="auto", labels=labels, title=title, hei
 #
 # - **Which layer multiplies.** In most seeds neither product is complete before the last MLP.
 # - **The second logarithm mod 5 is not the rule.** Most two-layer seeds spread the four units over
-#   all three axes, and fail the half-step test. Mod 8, the third axis is nearly always ignored.
+#   all three axes, and fail the half-step test. Mod 8, every perfect two-layer run ignores the
+#   third axis, but not all the others do.
 # - **A third vote.** Some seeds also have waves at k = 4 and 12, which depend on parity and on the
 #   residue mod 5 together, so on γ mod 10. A patch leaves that part behind, to vote for the old
 #   answer. Removing it first repairs many misses in some seeds, but not in the imperfect runs.
@@ -513,7 +517,7 @@ Markdown(f"""
 why one layer is faster |
 | a is read as α, and b as itself | {found.roles:.1%} with those waves alone | bases swapped, \
 {found.roles_swapped:.0%} | what the other waves add |
-| Layer 0 multiplies mod 5, in this seed | probe {early["γ mod 5"]:.0%}; as a sum, \
+| Layer 0 multiplies mod 5 (if bundled; rarely else) | probe {early["γ mod 5"]:.0%}; as a sum, \
 {first["a sum: mod 5"]:.0%} right | mod 8: probe {early["γ mod 8"]:.0%}; as a sum, \
 {first["a sum: mod 8"]:.0%} right | what decides it |
 | Both products are there at the end | probes {product.iloc[3].min():.0%} or more | untrained, \

@@ -99,8 +99,9 @@ plots.spectrum(spectra(table, p), "A plain network's embedding").show()
 compare_bases(table, p).round(3)
 
 # %% [markdown]
-# So the clock does not need a transformer. The table may be a tensor of any precision, an array,
-# nested lists or a DataFrame. The helpers never guess at axes or rows, and say what they expected.
+# So a sparse spectrum does not need a transformer. The table may be a tensor of any precision, an
+# array, nested lists or a DataFrame. The helpers never guess at axes or rows, and say what they
+# expected.
 
 # %%
 try:
@@ -277,17 +278,22 @@ print(f"The nearest other row is {gaps[~twins].min():.3f} away.")
 #
 # ## Composite moduli
 #
-# Mod 91 = 7 · 13, only the **units**, the residues that share no factor with 91, can be divided
-# by. No one of them generates the rest. But a unit is fixed by its remainders mod 7 and mod 13, and
-# each remainder has a logarithm. So the units form a grid, C₆ × C₁₂, and multiplying adds positions
-# on both axes. The characters are the 2-D Fourier waves on this grid.
+# Mod 91 = 7 · 13, only the **units**, the residues that share no factor with 91, can be divided by.
+# No one of them generates the rest. But a unit is fixed by its remainders mod 7 and mod 13, and
+# each remainder has a logarithm. So the units form a 6 × 12 grid that wraps round both ways
+# (written C₆ × C₁₂), and multiplying adds positions on both axes. The characters are the 2-D
+# Fourier waves on this grid.
 
 # %%
 grid = unit_grid(91)
 print(grid)
 x, y = grid[1, 2], grid[3, 4]
 print(f"{x} · {y} = {x * y % 91} (mod 91), and position (1, 2) + (3, 4) holds {grid[4, 6]}.")
-print("Powers of two are not cyclic either. The units mod 32:", unit_grid(32), sep="\n")
+print(
+    "From 8 up, powers of two have no primitive root either. The units mod 32:",
+    unit_grid(32),
+    sep="\n",
+)
 
 # %% [markdown]
 # The same functions take any modulus, and a frequency becomes a pair. Is a trained model sparse
