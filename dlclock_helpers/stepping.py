@@ -13,8 +13,6 @@ from .folded import FoldedForward
 from .model import BATCH
 from .muon import muon_step
 
-EAGER_STEPS = 3  # CUDA needs a few ordinary steps before it can record one as a graph
-
 
 def exact_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """Mean cross-entropy, written so that float32 does not round a loss below 1e-7 to zero."""
@@ -70,7 +68,7 @@ class Pairs:
 
 
 class Stepper:
-    """The optimiser. On CUDA, a full-batch AdamW step is recorded as a graph, and replayed."""
+    """The optimiser: AdamW, and Muon on the blocks if the configuration gives it a rate."""
 
     def __init__(self, model: Any, config: Config, pairs: Pairs) -> None:
         self.config, self.pairs, self.device = config, pairs, model.W_E.device
@@ -88,8 +86,6 @@ class Stepper:
             weight_decay=config.weight_decay,
             fused=True,
         )
-        self.graph: torch.cuda.CUDAGraph | None = None
-        self.eager_steps = 0
         # Freeing one block of nearly 32 MB teaches glibc's malloc to keep that much between steps.
         # Otherwise it returns each step's buffers to the system, and a step takes 50% longer.
         torch.empty(31 << 20, dtype=torch.uint8)
@@ -98,24 +94,14 @@ class Stepper:
         """Train for the epoch of this number."""
         config, lr = self.config, self.config.learning_rate(epoch)
         self.lr.fill_(lr)
-        if config.batches > 1 or self.momenta:
-            muon_lr = config.muon_lr * lr / config.lr
-            for pairs in self.pairs.batches(epoch):
-                self._step(pairs)
-                for name, momentum in self.momenta.items():
-                    muon_step(name, self.weights[name], momentum, muon_lr, config.muon_weight_decay)
-            return
-        if self.device.type == "cuda" and self.eager_steps == EAGER_STEPS and self.graph is None:
-            self.optimizer.param_groups[0]["capturable"] = True
-            self.graph = torch.cuda.CUDAGraph()
-            stream = torch.cuda.Stream(self.device)
-            with torch.cuda.graph(self.graph, stream=stream, capture_error_mode="thread_local"):
-                self._step(self.pairs)
-        if self.graph is None:
-            self._step(self.pairs)
-            self.eager_steps += 1
-        else:
-            self.graph.replay()
+        muon_lr = config.muon_lr * lr / config.lr
+        for pairs in self.pairs.batches(epoch) if config.batches > 1 else [self.pairs]:
+            for weight in self.weights.values():
+                weight.grad = None
+            pairs.backward(exact_loss if config.loss == "exact" else F.cross_entropy)
+            self.optimizer.step()
+            for name, momentum in self.momenta.items():
+                muon_step(name, self.weights[name], momentum, muon_lr, config.muon_weight_decay)
 
     def state(self) -> dict[str, torch.Tensor]:
         """A copy of the optimiser's state, by "weight name:quantity"."""
@@ -135,9 +121,3 @@ class Stepper:
                 self.optimizer.state[self.weights[name]][quantity] = value.to(
                     self.device, copy=True
                 )
-
-    def _step(self, pairs: Pairs) -> None:
-        for weight in self.weights.values():
-            weight.grad = None
-        pairs.backward(exact_loss if self.config.loss == "exact" else F.cross_entropy)
-        self.optimizer.step()

@@ -18,7 +18,8 @@ from dlclock_helpers.survey import measure_clock
 from dlclock_helpers.sweeps import sweep
 
 # The paper's sweep: seed 43, stopping once the test loss has stayed under 0.01 for 500 epochs.
-STOPPING = Config(seed=43, epochs=100_000, stop_loss=0.01, stop_patience=500)
+# The paper allows 100,000 epochs, and we allow 40,000.
+STOPPING = Config(seed=43, epochs=40_000, stop_loss=0.01, stop_patience=500)
 PRIMES = [p for p in range(59, 114) if is_prime(p)]
 
 TABLES = {
@@ -28,10 +29,17 @@ TABLES = {
         measure_clock,
         [replace(STOPPING, seed=42, pair_order=order) for order in range(2)],
     ),
-    "paper_exact": (measure_clock, [replace(PAPER, epochs=14_000, loss="exact")]),
+    "paper_exact": (
+        measure_clock,
+        [Config(p=59, train_fraction=0.5, epochs=8000, loss=loss) for loss in ("torch", "exact")],
+    ),
     "quick_primes": (
         measure_clock,
-        [replace(QUICK, p=p, seed=s) for p, s in [*product(PRIMES, range(5)), (227, 0), (401, 0)]],
+        [
+            *(replace(QUICK, p=p, seed=seed) for p, seed in product(PRIMES, range(5))),
+            replace(QUICK, p=227, seed=0),
+            replace(QUICK, p=401, seed=0, epochs=300, eval_every=20),  # halved, to save time
+        ],
     ),
     "quick_seeds": (measure_clock, [replace(QUICK, seed=seed) for seed in range(100)]),
     "quick_splits": (
@@ -42,9 +50,7 @@ TABLES = {
         measure_clock,
         [
             replace(QUICK, p=59, train_fraction=fraction, weight_decay=decay, seed=seed)
-            for fraction, decay, seed in product(
-                (0.2, 0.25, 0.3, 0.4, 0.5, 0.7), (0, 0.3, 1, 3, 10), range(2)
-            )
+            for fraction, decay, seed in product((0.2, 0.3, 0.4, 0.5, 0.7), (0, 1, 3, 10), range(2))
         ],
     ),
     "pizza": (

@@ -180,7 +180,7 @@ pd.DataFrame({"tuned neurons": (tunings > TUNED).sum(), "mean tuning": tunings.m
 
 # %% [markdown]
 # Any tuning in the memorising model is the start of the clock, which notebook 06 follows as it
-# forms.
+# forms. Expect more of it with `QUICK` at a small prime, where memorising and grokking overlap.
 #
 # ## Beside the paper
 
@@ -195,7 +195,9 @@ paper_table(run).filter(regex="[Tt]un", axis=0)
 # %%
 assert len(tuned) > len(table) / 4 and not (table.additive_tuning > TUNED).any()
 assert tuned.multiplicative_frequency.isin(keys).mean() > 0.8
-assert ((tunings.iloc[:, 1:] > TUNED).sum() < len(tuned) / 10).all()
+counts = (tunings > TUNED).sum()
+assert counts["trained, random order"] == counts["untrained, log order"] == 0
+assert counts["memorising, log order"] < len(tuned) / 2
 
 # %% [markdown]
 # ## What this does not show

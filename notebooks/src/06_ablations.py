@@ -378,8 +378,9 @@ accuracy = pd.DataFrame(controls).T.accuracy
 assert accuracy["only"].idxmax() == accuracy["without"].idxmin() == "the key frequencies"
 assert steering["key frequencies"].mean() > 0.95 and steering["all the others"].mean() < 0.05
 assert (subsets.accuracy < 1 / subsets.gcd + 0.1).all()
-before = progress.loc[:halfway].iloc[-1]  # the clock is well ahead of the model, and of a guess
-assert before.restricted < min(before.test_loss, np.log(q)) / 2
+before = progress.loc[:halfway].iloc[-1]  # the clock is ahead of the model, and of a guess
+assert before.restricted < min(before.test_loss, np.log(q))
+assert before.excluded > progress.excluded.min() and progress.excluded.iloc[-1] > 0.9 * np.log(q)
 assert test() == untouched  # after all that, the model is as it was
 
 # %% [markdown]

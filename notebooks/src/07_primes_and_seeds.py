@@ -48,7 +48,7 @@ small = {
     "paper_primes": [paper],
     "paper_seeds": [paper],
     "paper_rounding": [paper, replace(paper, pair_order=1)],
-    "paper_exact": [replace(quick, loss="exact")],
+    "paper_exact": [quick, replace(quick, loss="exact")],
     "quick_primes": [replace(quick, seed=0), quick_config(37, seed=0)],
     "quick_seeds": [replace(quick, seed=s) for s in range(3)],
     "quick_splits": [replace(quick, seed=s, split_seed=t) for s, t in product((0, 1), (598, 599))],
@@ -253,10 +253,12 @@ pd.DataFrame(later, ["Gini", "keys at 3×", "keys at 5×"]).T.rename_axis("epoch
 
 # %% [markdown]
 # **The precision of the loss.** The "exact" loss is the same function, written so that float32 does
-# not round it to zero. It has no spikes. Compare this row with the same epoch above.
+# not round it to zero. It has no spikes. Here is one run with each, at a smaller prime.
 
 # %%
-tables["paper_exact"][["trained_epochs", "keys_3x", "keys_5x", *COLUMNS]].round(2)
+tables["paper_exact"].set_index("loss")[
+    ["p", "trained_epochs", "keys_3x", "keys_5x", *COLUMNS]
+].round(2)
 
 # %% [markdown]
 # **Rounding alone.** These runs have the same seed, split and mathematics. They differ only in the
