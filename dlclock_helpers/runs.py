@@ -54,8 +54,9 @@ def cached_run(
 
 
 def quick_config(p: int, **changes: Any) -> Config:
-    """`QUICK` at any modulus. Below 59, 30% of the pairs is too few, so it trains on more."""
-    fraction = QUICK.train_fraction if p >= 59 else 0.6 if p >= 37 else 0.8
+    """`QUICK` at any modulus. It trains on more than 30% of the pairs where that is too few."""
+    enough = 113 if changes.get("task") == "addition" else 59
+    fraction = QUICK.train_fraction if p >= enough else 0.6 if p >= 37 else 0.8
     return replace(QUICK, **{"p": p, "train_fraction": fraction, **changes})
 
 

@@ -83,6 +83,7 @@ def site(notebooks: dict[str, NotebookNode], target: Path) -> None:
         for part in ("notebooks", "static"):
             (book / part).mkdir()
         (book / "static/plotly.min.js").write_text(get_plotlyjs(), encoding="utf-8")
+        (book / "static/wide.css").write_text("@media (min-width: 82em) {.content {width: 56em}}")
         contents = "".join(
             f"\n```{{toctree}}\n:hidden:\n:glob:\n:caption: {part.title()}\n\n{part}/*\n```\n"
             for part in ("notebooks", "docs")
@@ -90,12 +91,12 @@ def site(notebooks: dict[str, NotebookNode], target: Path) -> None:
         readme = (ROOT / "README.md").read_text(encoding="utf-8")
         (book / "index.md").write_text(readme + contents, encoding="utf-8")
         for name, notebook in notebooks.items():
-            for data in outputs_of(notebook, FIGURE):
+            for number, data in enumerate(outputs_of(notebook, FIGURE)):
                 figure = data[FIGURE]
                 data.clear()
                 data["text/html"] = pio.to_html(
                     figure,
-                    include_plotlyjs=False,
+                    include_plotlyjs=False if number else "../_static/plotly.min.js",
                     full_html=False,
                     auto_play=False,
                     validate=False,

@@ -7,5 +7,5 @@ nb_merge_streams = True
 myst_heading_anchors = 3
 html_theme = "furo"
 html_static_path = ["static"]
-html_js_files = [("plotly.min.js", {"priority": 100})]
+html_css_files = ["wide.css"]
 html_copy_source = html_show_copyright = False

@@ -1,6 +1,7 @@
-"""Open notebooks in a real JupyterLab, in headless Chromium, and move each kind of control."""
+"""In headless Chromium: move each kind of control in a real JupyterLab, and on the web pages."""
 
 import os
+import runpy
 import secrets
 import shutil
 import socket
@@ -20,7 +21,13 @@ expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory):
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture(scope="module")
+def lab(browser, tmp_path_factory):
     """A function that runs a copy of a notebook in JupyterLab, and returns its page."""
     folder, token = tmp_path_factory.mktemp("lab"), secrets.token_hex()
     with socket.socket() as probe:
@@ -55,9 +62,7 @@ def lab(tmp_path_factory):
                 if probe.connect_ex(("127.0.0.1", port)) == 0:
                     break
             time.sleep(0.2)
-        with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=CHROMIUM)
-            yield open_notebook
+        yield open_notebook
     finally:
         server.terminate()
         server.wait()
@@ -106,3 +111,22 @@ def test_sliders_switches_checkboxes_and_play(lab, tmp_path):
     assert_redraws(page, cell, lambda: cell.get_by_role("button", name="addition").click())
     assert_redraws(page, cell, lambda: cell.locator(".updatemenu-button").first.click())
     page.screenshot(path=tmp_path / "05.png")
+
+
+def test_the_web_pages_draw_and_play_with_no_kernel_or_network(browser, tmp_path):
+    notebooks = {path.stem: nbformat.read(path, 4) for path in sorted(NOTEBOOKS.glob("*.ipynb"))}
+    runpy.run_path(NOTEBOOKS.parent / "scripts/book.py")["site"](notebooks, tmp_path)
+    page, problems = browser.new_context(offline=True).new_page(), []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("requestfailed", lambda request: problems.append(request.url))
+    for name in notebooks:
+        page.goto((tmp_path / f"notebooks/{name}.html").as_uri())
+        figures = page.locator(".plotly-graph-div")
+        assert figures.count()
+        expect(page.locator(".js-plotly-plot")).to_have_count(figures.count())
+        for figure in figures.filter(has=page.locator(".slider-label")).all():
+            label = figure.locator(".slider-label").first
+            before = label.text_content()
+            figure.locator(".updatemenu-button").first.click()
+            expect(label).not_to_have_text(before)
+    assert not problems

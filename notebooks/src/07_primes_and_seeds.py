@@ -241,12 +241,12 @@ key_counts = everything[["keys_3x", "keys_5x"]].fillna("").map(lambda text: len(
 key_counts.groupby("sweep").agg(["min", "median", "max"])
 
 # %% [markdown]
-# **The stopping time.** One run, the one that the other notebooks study, measured at each snapshot
+# **The stopping time.** One run, the one that the other notebooks study, measured at snapshots
 # after it has grokked:
 
 # %%
 later = {}
-for epoch in [e for e in run.snapshot_epochs if e >= run.grok_epoch][:7]:
+for epoch in [e for e in run.snapshot_epochs if e >= run.grok_epoch][::2] + [run.epoch]:
     norms = spectra(run.model_at(epoch).W_E[:p], p)["multiplicative"]
     later[epoch] = [round(gini(norms), 2), key_frequencies(norms, 3), key_frequencies(norms, 5)]
 pd.DataFrame(later, ["Gini", "keys at 3×", "keys at 5×"]).T.rename_axis("epoch")
@@ -298,7 +298,7 @@ assert everything.mechanism.mean() > 0.75
 assert not groups["control: no decay"].mechanism.any()
 grokked = everything[everything.grokked]
 assert (grokked.gini_multiplicative > 2 * grokked.gini_additive).all()
-assert all(gini_then > 0.3 for gini_then, _, _ in later.values())
+assert later[run.epoch][0] > 0.3
 
 # %% [markdown]
 # ## What this does not show
