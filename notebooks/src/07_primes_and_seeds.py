@@ -1,8 +1,8 @@
 # %% [markdown]
 # # 07 · Does every run find the clock?
 #
-# Nearly every run that groks does, at every prime we tried. Which frequencies it picks depends on
-# the initial weights and on the split, and how sparse it looks depends on when and how you measure.
+# Nearly every run that groks does, at every prime we tried. Which frequencies it picks depends
+# mostly on the split, and how sparse it looks depends on when and how you measure.
 #
 # *Runs in about 10 seconds from the bundled tables. At another prime it trains a dozen models.*
 
@@ -94,7 +94,8 @@ print(rate(np.array([True] * 4 + [False])), "against", rate(np.array([True] * 80
 # ## The paper's recipe, on its primes
 #
 # As in the paper's notebook, the seed is 43, and a run stops once the test loss has stayed under
-# 0.01 for 500 epochs. The paper's columns are from that notebook, which trains 113 separately.
+# 0.01 for 500 epochs. We give up at 40,000 epochs, and it allows 100,000. The paper's columns are
+# from that notebook, which trains 113 separately.
 
 # %%
 theirs = pd.DataFrame.from_dict(
@@ -143,8 +144,9 @@ by_prime = primes.assign(key_count=primes["keys"].map(len)).groupby("p")
 by_prime[[*COLUMNS, "key_count"]].median().round(2).assign(mechanism=by_prime.mechanism.agg(rate))
 
 # %% [markdown]
-# Those are medians over seeds. Here are the rates for whole sweeps. The control is the runs with no
-# weight decay, from the map at the end: a test that passed those would be worthless.
+# Those are medians over seeds; the two large primes have one run each, and 401's is half as long.
+# Here are the rates for whole sweeps. The control is the runs with no weight decay, from the map at
+# the end: a test that passed those would be worthless.
 
 # %%
 groups = {
@@ -164,7 +166,9 @@ ablations = ["accuracy_only_keys", "accuracy_without_keys"]
 failed[["p", "seed", "test_accuracy", "gini_multiplicative", "keys_3x", "gcd", *ablations]].round(3)
 
 # %% [markdown]
-# FAILURES
+# In the bundled tables, most failures are near misses: sparse, nearly right, and at chance without
+# their keys, but short of 99%, or of 95% with the keys alone. They look like unfinished clocks, not
+# another algorithm. The exception is a run that was still memorising when its epochs ran out.
 #
 # ## Which frequencies win?
 #
@@ -206,7 +210,8 @@ for name in ("quick_seeds", "quick_primes", "paper_primes"):
 pd.DataFrame(legendre, ["Legendre symbol is key", "uniform choice", "p-value"]).T
 
 # %% [markdown]
-# LEGENDRE
+# In the bundled tables the choice is far from uniform, and the Legendre symbol wins more often than
+# chance, with one split and across primes. The paper's sweep has it at 8 of its 10 primes.
 #
 # ## The seed, or the split?
 #
@@ -230,7 +235,8 @@ for name, pairs in same.items():
 pd.DataFrame(shared, ["keys shared", "p-value"]).T.round(3)
 
 # %% [markdown]
-# SPLIT
+# In the bundled grid the split has the larger say. So the favourites in the bar chart belong to
+# that one split, and need not be special to the prime.
 #
 # ## How much is the measurement?
 #
@@ -268,7 +274,8 @@ tables["paper_exact"].set_index("loss")[
 tables["paper_rounding"].set_index("pair_order")[["keys_3x", "keys_5x", *COLUMNS]].round(2)
 
 # %% [markdown]
-# ROUNDING
+# So a Gini or a count of keys is not a property of the algorithm alone. Quote it with the
+# threshold, the epoch and the loss. And a grokking epoch is good to a few thousand at best.
 #
 # ## Where does grokking happen?
 #
@@ -289,7 +296,8 @@ px.imshow(
 ).update_xaxes(type="category", showgrid=False).update_yaxes(type="category", showgrid=False)
 
 # %% [markdown]
-# MAP
+# In the bundled map, more data is always faster, and weight decay has a window: with none the model
+# memorises, and with too much it cannot settle.
 #
 # ## Checks
 
