@@ -114,9 +114,12 @@ theirs = pd.DataFrame.from_dict(
     columns=["paper's epochs", "paper's keys"],
 )
 ours = tables["paper_primes"].set_index("p")[["trained_epochs", "keys_3x", *COLUMNS, "mechanism"]]
-theirs.astype(str).reindex(ours.index, fill_value="–").join(ours).round(2)
+theirs.astype(str).reindex(ours.index, fill_value="–").join(ours).round(3)
 
 # %% [markdown]
+# In the bundled table most keys are the paper's, though rounding differs; the top frequency is the
+# one that we most often lack.
+#
 # And on several seeds at one prime. The paper says that about 80% of seeds show the mechanism, with
 # Gini 0.45–0.61.
 
@@ -132,6 +135,7 @@ px.strip(
     primes.astype({"p": str}).rename(columns={f"gini_{basis}": basis for basis in plots.BASIS}),
     x="p",
     y=list(plots.BASIS),
+    color="variable",
     stripmode="overlay",
     hover_data=["seed", "test_accuracy", "keys_3x"],
     color_discrete_map=plots.BASIS,
@@ -144,9 +148,9 @@ by_prime = primes.assign(key_count=primes["keys"].map(len)).groupby("p")
 by_prime[[*COLUMNS, "key_count"]].median().round(2).assign(mechanism=by_prime.mechanism.agg(rate))
 
 # %% [markdown]
-# Those are medians over seeds; the two large primes have one run each, and 401's is half as long.
-# Here are the rates for whole sweeps. The control is the runs with no weight decay, from the map at
-# the end: a test that passed those would be worthless.
+# Those are medians over seeds; the two large primes have one run each, and 401's is half as long,
+# which may be why it keeps so many keys. Here are the rates for whole sweeps. The control is the
+# runs with no weight decay, from the map at the end: a test that passed those would be worthless.
 
 # %%
 groups = {
@@ -191,12 +195,12 @@ uneven = p_value(won.var(), np.var(uniform, axis=1))
 figure = px.bar(
     x=np.arange(1, len(won) + 1),
     y=won,
-    title=f"Keys over {len(seeds)} seeds with one split. As uneven by chance: p = {uneven:.3f}",
+    title=f"Keys over {len(seeds)} seeds with one split. Against a uniform choice: p-value {uneven:.3f}",
     labels={"x": "frequency k", "y": "runs in which it is key"},
     color_discrete_sequence=[plots.BASIS["multiplicative"]],
 )
 low, high = np.percentile(uniform, [2.5, 97.5])
-band = {"annotation_text": "uniform choice, 95%", "annotation_position": "top left"}
+band = {"annotation_text": "uniform choice, 95%", "annotation_position": "outside top"}
 figure.add_hrect(low, high, fillcolor=plots.GREY, opacity=0.3, line_width=0, **band)
 
 # %%
@@ -210,8 +214,10 @@ for name in ("quick_seeds", "quick_primes", "paper_primes"):
 pd.DataFrame(legendre, ["Legendre symbol is key", "uniform choice", "p-value"]).T
 
 # %% [markdown]
-# In the bundled tables the choice is far from uniform, and the Legendre symbol wins more often than
-# chance, with one split and across primes. The paper's sweep has it at 8 of its 10 primes.
+# A small **p-value** means that a uniform choice would seldom do as well. In the bundled tables the
+# choice is far from uniform, and with `QUICK` the Legendre symbol wins more often than chance. But
+# the seeds at one prime share a split, so those p-values are too confident. With the paper's recipe
+# the excess is not significant; the paper's own sweep has it at 8 of its 10 primes.
 #
 # ## The seed, or the split?
 #
@@ -231,7 +237,7 @@ shared = {}
 for name, pairs in same.items():
     i, j = first[pairs], second[pairs]
     by_chance = [overlap[s[i], s[j]].mean() for s in shuffles]
-    shared[f"same {name}"] = [overlap[i, j].mean(), p_value(overlap[i, j].mean(), by_chance)]
+    shared[f"{name} in common"] = [overlap[i, j].mean(), p_value(overlap[i, j].mean(), by_chance)]
 pd.DataFrame(shared, ["keys shared", "p-value"]).T.round(3)
 
 # %% [markdown]
