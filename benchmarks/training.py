@@ -9,7 +9,7 @@ from statistics import median
 import pandas as pd
 import torch
 
-from dlclock_helpers.config import PAPER, POWER, QUICK, Config
+from dlclock_helpers.config import PAPER, QUICK, Config
 from dlclock_helpers.folded import matmul
 from dlclock_helpers.model import build_model
 from dlclock_helpers.record import GROKKED
@@ -70,7 +70,7 @@ def our_epoch(config: Config, device: str) -> float:
 def main(device: str) -> None:
     print(f"torch {torch.__version__}, {device}, {torch.get_num_threads()} threads\n")
     configs = {f"p = {p}": replace(PAPER, p=p) for p in (59, 113, 227)}
-    configs["two layers, POWER"] = POWER
+    configs["two layers, p = 41"] = replace(PAPER, p=41, n_layers=2)
     table = pd.DataFrame(
         {name: [*plain_loop(c, device), our_epoch(c, device)] for name, c in configs.items()},
         index=["paper's loop (ms)", "its step (ms)", "ours (ms)"],

@@ -187,7 +187,8 @@ def _take(
             f"A table of shape {shape} does not have the axes {axes}. Pass the weights themselves, "
             "such as state_dict[name] or embedding.weight."
         )
-    for axis in sorted({axis % len(shape) for axis in chosen}, reverse=True):
+    last_first = sorted({axis % len(shape) for axis in chosen}, reverse=True)
+    for axis in last_first:
         if shape[axis] != n - first:
             raise ValueError(
                 f"Axis {axis} must hold the residues {first}..{n - 1}, which is {n - first} rows, "
@@ -203,5 +204,8 @@ def _take(
                 f"order. If the labels are the residues, select {first}..{n - 1} with table.loc; "
                 "if the positions are, pass table.to_numpy()."
             )
+    if chosen == [0, 1] and residues.ndim == 1:  # activations are large, so copy them only once
+        return table[np.ix_(residues - first, residues - first)]
+    for axis in last_first:
         table = table[(slice(None),) * axis + (residues - first,)]
     return table
