@@ -78,7 +78,7 @@ def refresh(name: str, notebook: NotebookNode) -> None:
 def site(notebooks: dict[str, NotebookNode], target: Path) -> None:
     """Build the README, the docs and the notebooks into web pages that need no network."""
     with tempfile.TemporaryDirectory() as folder:
-        book = Path(folder)
+        book, pages = Path(folder, "book"), Path(folder, "pages")  # Sphinx also writes beside these
         shutil.copytree(ROOT / "docs", book / "docs")
         for part in ("notebooks", "static"):
             (book / part).mkdir()
@@ -104,8 +104,9 @@ def site(notebooks: dict[str, NotebookNode], target: Path) -> None:
                 )
             nbformat.write(notebook, book / "notebooks" / f"{name}.ipynb")
         shutil.copy(ROOT / "scripts/sphinx_conf.py", book / "conf.py")
-        sphinx = [sys.executable, "-m", "sphinx", "-q", "-d", book / "doctrees", book, target]
+        sphinx = [sys.executable, "-m", "sphinx", "-q", "-d", book / "doctrees", book, pages]
         subprocess.run(sphinx, check=True)
+        shutil.copytree(pages, target, dirs_exist_ok=True)
     print(f"The series is at {target / 'index.html'}")
 
 
