@@ -195,7 +195,7 @@ uneven = p_value(won.var(), np.var(uniform, axis=1))
 figure = px.bar(
     x=np.arange(1, len(won) + 1),
     y=won,
-    title=f"Keys over {len(seeds)} seeds with one split. Against a uniform choice: p-value {uneven:.3f}",
+    title=f"Keys over {len(seeds)} seeds with one split; p-value against uniform: {uneven:.3f}",
     labels={"x": "frequency k", "y": "runs in which it is key"},
     color_discrete_sequence=[plots.BASIS["multiplicative"]],
 )
