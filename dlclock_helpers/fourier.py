@@ -120,7 +120,7 @@ def frequency_shares_2d(grid: Any) -> Array:
     n = len(x)
     if x.shape[1] != n:
         raise ValueError(f"The first two axes, a and b, must be equally long; got {x.shape}.")
-    scale = np.maximum(x.max((0, 1)), -x.min((0, 1)))
+    scale = np.maximum(x.max(0).max(0), -x.min(0).min(0))  # faster than both axes at once
     scale = np.where(scale > 0, scale, 1)
     origin = x[0, 0] / scale
     sums = np.zeros((4, n, *x.shape[2:]), x.dtype)
