@@ -60,10 +60,8 @@ def compare_bases(
     rows = {}
     for basis, norms in spectra(table, p, g, first_residue=first_residue).items():
         row = rows[basis] = sparsity(norms, threshold)
-        keys, clocks = (
-            row["key_frequencies"],
-            (int(p),) if basis == "additive" else unit_grid(p).shape,
-        )
+        keys = row["key_frequencies"]
+        clocks = (int(p),) if basis == "additive" else unit_grid(p).shape
         row["gcd"] = _look_alikes(keys, clocks) if keys else None
     return pd.DataFrame(rows.values(), index=list(rows)).astype({"gcd": "Int64"})
 

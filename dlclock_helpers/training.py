@@ -119,10 +119,8 @@ _STATUS = "loss {train_loss:.1e}/{test_loss:.1e}, accuracy {train_accuracy:.0%}/
 
 def _measure(epoch: int, train_pairs: Pairs, test_pairs: Pairs, weights: Tensors) -> dict:
     """A row of the history."""
-    (train_loss, train_accuracy), (test_loss, test_accuracy) = (
-        train_pairs.score(),
-        test_pairs.score(),
-    )
+    train_loss, train_accuracy = train_pairs.score()
+    test_loss, test_accuracy = test_pairs.score()
     if not train_loss < DIVERGED:
         raise FloatingPointError(
             f"Training diverged: the loss is {train_loss:.3g} at epoch {epoch}. Lower the "

@@ -1,6 +1,6 @@
 """Regenerate the bundled sweep tables: python scripts/bundle_tables.py [--workers N] [NAME ...]
 
-This takes minutes on a GPU and hours on two cores. Runs are cached, so it can be stopped and rerun.
+This takes hours on two cores. Runs are cached, so it can be stopped and rerun.
 """
 
 import argparse
