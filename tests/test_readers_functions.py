@@ -214,6 +214,21 @@ def test_a_package_that_imports_late_has_one_fingerprint(tmp_path, monkeypatch):
     assert fingerprint(f) != before
 
 
+def test_a_library_installed_elsewhere_is_not_searched_but_its_neighbour_is(tmp_path, monkeypatch):
+    (tmp_path / "shared_library.py").write_text("def g(model):\n  import only_for_windows")
+    (tmp_path / "only_for_windows.py").write_text("assert False")
+    (tmp_path / "my_neighbour.py").write_text("rate = 1")
+    (info := tmp_path / "shared_library-1.dist-info").mkdir()
+    (info / "RECORD").write_text("shared_library.py,sha256=x,9\nonly_for_windows.py,,\n")
+    (broken := tmp_path / "broken-1.dist-info").mkdir()
+    (broken / "RECORD").write_bytes(b"caf\xe9.py,,")
+    monkeypatch.syspath_prepend(tmp_path)
+    f = defined("import shared_library as s, my_neighbour as n\nf = lambda m: s.g(m) * n.rate")
+    before = fingerprint(f)
+    sys.modules["my_neighbour"].rate = 2
+    assert fingerprint(f) != before
+
+
 def test_using_an_optimiser_class_leaves_its_fingerprint_alone():
     code = "class f(torch.optim.Rprop):\n  def __init__(self, w): super().__init__(w, lr=0.1)"
     before = fingerprint(make := defined(code))

@@ -12,7 +12,7 @@ import site
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
@@ -154,4 +154,19 @@ def _is_library(module: str) -> bool:
         file = getattr(sys.modules.get(module, sys.modules[package]), "__file__", None)
     else:
         file = getattr(find_spec(package), "origin", None)
-    return (file or "").startswith(LIBRARIES)
+    if not file:
+        return False
+    path = Path(file)
+    return file.startswith(LIBRARIES) or any(
+        path.relative_to(folder).as_posix() in _installed_in(folder) for folder in path.parents
+    )
+
+
+@cache
+def _installed_in(folder: Path) -> set[str]:
+    """The files that pip put in a folder, such as a shared environment that is on the path."""
+    files = set()
+    for record in folder.glob("*.dist-info/RECORD"):
+        with suppress(OSError, UnicodeError):
+            files |= {line.split(",")[0] for line in record.read_text("utf-8").splitlines()}
+    return files
