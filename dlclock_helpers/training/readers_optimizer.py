@@ -18,21 +18,26 @@ MakeOptimizer = Callable[[list[nn.Parameter]], torch.optim.Optimizer]
 
 
 class ReadersOptimizer:
-    """Any torch optimiser, on a stack of one. It sees the weights in the model's own shapes."""
+    """Any torch optimiser, on a stack of one. It sees the weights in the model's own shapes.
+
+    They are copies and not views, because a step may replace a weight's `data` with a new tensor.
+    """
 
     def __init__(self, make: MakeOptimizer, run: Run, weights: Tensor, gradient: Tensor) -> None:
-        layout = Layout(run.model)
-        self.parameters = [nn.Parameter(view) for view in layout.unpack(weights[0]).values()]
-        self.gradients = layout.unpack(gradient[0]).values()
-        self.optimizer = make(list(self.parameters))
+        self.layout, self.row, self.make = Layout(run.model), weights[0], make
+        views = self.layout.unpack(self.row)
+        self.parameters = {name: nn.Parameter(w.clone()) for name, w in views.items()}
+        self.gradients = self.layout.unpack(gradient[0])
+        self.optimizer = make(list(self.parameters.values()))
         if not isinstance(self.optimizer, torch.optim.Optimizer):
             raise TypeError(
                 "optimizer= must make a torch optimiser, as in lambda weights: "
                 f"torch.optim.SGD(weights, lr=0.1); it returned {self.optimizer!r}."
             )
+        self._update_stack()  # making it may have changed them
         closure = inspect.signature(self.optimizer.step).parameters.get("closure")
         self.needs_closure = closure is not None and closure.default is closure.empty
-        self.make, self.at_start = make, self._outside_state(make)
+        self.at_start = self._outside_state()
         if run.optimizer_state:
             if "incomplete" in run.optimizer_state:
                 raise ValueError(
@@ -47,9 +52,10 @@ class ReadersOptimizer:
         """Find the gradient and follow it, with each learning rate scaled by the schedule."""
 
         def closure() -> Any:
+            self._update_stack()
             loss = backward()
-            for parameter, gradient in zip(self.parameters, self.gradients, strict=True):
-                parameter.grad = gradient.clone()
+            for name, parameter in self.parameters.items():
+                parameter.grad = self.gradients[name].clone()
             return loss.clone()
 
         share = schedule.item()
@@ -63,12 +69,16 @@ class ReadersOptimizer:
             self.optimizer.step()
         for group, lr in scaled:
             group["lr"] = lr
+        self._update_stack()
+
+    def _update_stack(self) -> None:
+        self.row.copy_(self.layout.pack(self.parameters))
 
     def state_of(self, i: int) -> Tensors:
         """The optimiser's `state_dict`, as its tensors and a JSON outline of the rest."""
         tensors: Tensors = {}
         outline = json.dumps(_to_outline(self.optimizer.state_dict(), tensors))
-        if self._outside_state(self.make) != self.at_start:
+        if self._outside_state() != self.at_start:
             tensors["incomplete"] = torch.ones(1)
         return tensors | {"outline": torch.tensor(list(outline.encode()), dtype=torch.uint8)}
 
@@ -85,14 +95,14 @@ class ReadersOptimizer:
                 elif isinstance(value, str):  # and garbles text
                     loaded[name] = value
 
-    def _outside_state(self, make: MakeOptimizer) -> str:
+    def _outside_state(self) -> str:
         """A fingerprint of where else state may hide: closures, globals and attributes."""
         attributes = {}
         if not type(self.optimizer).__module__.startswith("torch."):
             for name, value in vars(self.optimizer).items():
                 if name not in ("state", "param_groups", "defaults"):
                     attributes[name] = value
-        return fingerprint([make, attributes])
+        return fingerprint([self.make, attributes])
 
 
 def _to_outline(value: Any, tensors: Tensors) -> Any:
