@@ -20,8 +20,11 @@ from dlclock_helpers.training import loop, recorder, train, train_many
 from dlclock_helpers.training.stack import Stack
 
 TINY = replace(QUICK, p=13, d_model=16, d_mlp=32, epochs=40, snapshots=4)
-FORMAT_1 = Path(__file__).parent / "format_1"  # made by cached_run at commit a74872b
-UNBROKEN = json.loads((FORMAT_1 / "unbroken.json").read_text())  # that release's own histories
+RELEASED = [  # made by cached_run at commits a74872b and 851be7b, with each one's own histories
+    pytest.param(name, table.with_name(row["file"]), row, id=f"{table.parent.name}-{name}")
+    for table in (Path(__file__).parent / f"format_{n}" / "unbroken.json" for n in (1, 2))
+    for name, row in json.loads(table.read_text()).items()
+]
 
 
 def assert_same(ours, theirs):
@@ -192,20 +195,21 @@ def test_released_cache_keys_stand():
     assert cache_key(POWER) == "power-41-e5da9116a4e2ef49"
 
 
-@pytest.mark.parametrize("name", UNBROKEN)
-def test_a_format_1_file_opens_whole_and_saves_again(name, tmp_path):
-    path = FORMAT_1 / UNBROKEN[name]["file"]
-    load_run(path).save(tmp_path / "again")
-    old, new = (safetensors.torch.load_file(file) for file in (path, tmp_path / "again"))
+@pytest.mark.parametrize(("name", "file", "unbroken"), RELEASED)
+def test_a_released_file_opens_whole_and_saves_again(name, file, unbroken, tmp_path):
+    load_run(file).save(tmp_path / "again")
+    old, new = (safetensors.torch.load_file(path) for path in (file, tmp_path / "again"))
     assert all(new[key].equal(tensor) for key, tensor in old.items())
     run = load_run(tmp_path / "again")
-    assert run.history.train_loss.tolist() == UNBROKEN[name]["train_loss"][: len(run.history)]
+    assert run.history.train_loss.tolist() == unbroken["train_loss"][: len(run.history)]
     assert run.answers[3, 2] == (1 if name == "custom" else 6) and run.answers[0, 2] == -1
 
 
-@pytest.mark.parametrize("name", UNBROKEN)
-def test_a_format_1_cache_is_found_and_resumes_as_its_release_would(name, tmp_path, monkeypatch):
-    path = Path(shutil.copy(FORMAT_1 / UNBROKEN[name]["file"], tmp_path))
+@pytest.mark.parametrize(("name", "file", "unbroken"), RELEASED)
+def test_a_released_cache_is_found_and_resumes_as_it_would_have(
+    name, file, unbroken, tmp_path, monkeypatch
+):
+    path = Path(shutil.copy(file, tmp_path))
     saved = load_run(path)
     assert saved.epoch == (40 if name == "finished" else 20)
     operation = (lambda a, b, p: (2 * a + b) % p if a else None) if name == "custom" else None
@@ -213,4 +217,4 @@ def test_a_format_1_cache_is_found_and_resumes_as_its_release_would(name, tmp_pa
     run = cached_run(saved.config, operation=operation, folder=tmp_path)
     assert list(tmp_path.glob("*.safetensors")) == [path] and load_run(path).epoch == 40
     for column in ("train_loss", "weight_norm"):
-        np.testing.assert_allclose(run.history[column], UNBROKEN[name][column], rtol=1e-3)
+        np.testing.assert_allclose(run.history[column], unbroken[column], rtol=1e-3)
