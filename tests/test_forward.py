@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from strategies import small_models
 
 from dlclock_helpers.config import ACTIVATIONS, PAPER, Config
 from dlclock_helpers.model import build_model
@@ -33,25 +34,19 @@ def check(configs):
 
     expected = torch.stack([model(x)[:, -1] for model, x in zip(models, tokens, strict=True)])
     expected = with_gradients(expected)
-    arguments = (configs[0], tokens[..., :2], rates if rates.min() < 1 else None)
-    for fold in (True, False):
-        ours = with_gradients(Forward(*arguments, fold)(stacked(models)))
-        torch.testing.assert_close(ours, expected, rtol=1e-8, atol=1e-9)
+
+    def ours(runs, fold):
+        some_rates = rates[runs] if rates[runs].min() < 1 else None
+        return Forward(configs[0], tokens[runs, :, :2], some_rates, fold)(stacked(models[runs]))
+
+    folded = torch.cat([ours(slice(i, i + 1), fold=True) for i in range(len(configs))])
+    for logits in (folded, ours(slice(None), fold=False)):
+        torch.testing.assert_close(with_gradients(logits), expected, rtol=1e-8, atol=1e-9)
 
 
 @settings(max_examples=25)
 @given(
-    st.builds(
-        Config,
-        task=st.just("addition"),
-        p=st.integers(3, 17),
-        n_layers=st.integers(1, 3),
-        n_heads=st.integers(1, 3),
-        d_head=st.integers(1, 5),
-        d_model=st.integers(2, 9),
-        d_mlp=st.integers(1, 9),
-        activation=st.sampled_from(ACTIVATIONS),
-    ),
+    small_models(least_p=3),
     st.lists(st.sampled_from([0, 0.3, 1]), min_size=1, max_size=3),
 )
 def test_any_shape_and_stack(config, rates):

@@ -120,7 +120,9 @@ class Tape(TorchDispatchMode):
         return result
 
 
-@pytest.mark.parametrize("configs", [MIXED[:3], MIXED[5:7], [replace(TINY, loss="exact")]])
+@pytest.mark.parametrize(
+    "configs", [MIXED[:3], MIXED[5:7], [replace(c, loss="exact") for c in MIXED[:2]]]
+)
 def test_what_a_gpu_replays_reads_nothing_back_and_changes_no_shape_or_address(
     configs, monkeypatch
 ):
@@ -177,6 +179,7 @@ def test_each_epoch_deals_every_pair_once_in_a_new_order(batches, monkeypatch):
         real(self, pairs)
 
     monkeypatch.setattr(Stack, "_backward", spy)
+    monkeypatch.setattr(Replay, "__call__", lambda self, name, work: work())  # a tape skips the spy
     run = train(replace(TINY, batches=batches, epochs=2), device="cpu")
     count = min(batches, len(run.train_labels))
     first, second = sum(dealt[:count], []), sum(dealt[count:], [])

@@ -94,7 +94,7 @@ def _finish(
     progress: bool,
 ) -> None:
     """Resume each run, and train them together until all have ended."""
-    with ExitStack() as claims:
+    with ExitStack() as claims, torch.autocast(device.type, enabled=False):  # always in float32
         for recorder in recorders:
             claims.enter_context(recorder.claim())
         while going := [recorder for recorder in recorders if not recorder.ended]:

@@ -5,16 +5,19 @@ An update is then a few operations on that tensor, in which each run has setting
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw as torch_adamw
 
 from ..config import Config
 from ..record import Run, Tensors
+from .kernels import alone_on_cpu
 from .replay import Replay
 
+EPSILON = 1e-8
 MUON_MOMENTUM = 0.95
 
 
@@ -25,7 +28,7 @@ class Layout:
         self.shapes = {name: w.shape for name, w in model.named_parameters() if "W_" in name}
         self.sizes = [math.prod(shape) for shape in self.shapes.values()]
 
-    def pack(self, weights: Tensors) -> Tensor:
+    def pack(self, weights: Mapping[str, Tensor]) -> Tensor:
         """One run's row."""
         return torch.cat([weights[name].detach().flatten() for name in self.shapes])
 
@@ -46,6 +49,7 @@ class AdamWAndMuon:
 
         self.layout, self.weights, self.gradient = Layout(runs[0].model), weights, gradient
         self.replay = Replay(weights.device)
+        self.config = runs[0].config  # for what all the runs share, and for a lone run
         self.steps = weights.new_tensor(steps)[:, None]
         self.schedule = column(lambda c: 1)  # this epoch's share of the full learning rate
         self.lr, self.decay = column(lambda c: c.lr), column(lambda c: c.lr * c.weight_decay)
@@ -56,7 +60,7 @@ class AdamWAndMuon:
         self.muon_decay = column(lambda c: c.muon_lr * c.muon_weight_decay)
 
         names = self.layout.shapes
-        self.by_muon = [name for name in names if runs[0].config.muon_lr and "blocks." in name]
+        self.by_muon = [name for name in names if self.config.muon_lr and "blocks." in name]
         self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
         for i, run in enumerate(runs):
             if run.optimizer_state:
@@ -72,8 +76,9 @@ class AdamWAndMuon:
     def _update(self) -> None:
         self.steps += 1
         tensors = (self.weights, self.gradient, self.mean, self.square)
+        adamw = self._fused_adamw if alone_on_cpu(self.weights) else self._adamw
         if not self.by_muon:
-            self._adamw(*tensors)
+            adamw(*tensors)
             return
         named = [self.layout.unpack(tensor) for tensor in tensors]
         for name in self.layout.shapes:
@@ -81,15 +86,35 @@ class AdamWAndMuon:
             if name in self.by_muon:
                 self._muon(name, weight, gradient, mean)
             else:
-                self._adamw(*(x.flatten(1) for x in (weight, gradient, mean, square)))
+                adamw(*(x.flatten(1) for x in (weight, gradient, mean, square)))
 
     def _adamw(self, weight: Tensor, gradient: Tensor, mean: Tensor, square: Tensor) -> None:
         mean.lerp_(gradient, self.forget_1)
         square.lerp_(gradient.square(), self.forget_2)
         bias_1, bias_2 = (1 - self.betas**self.steps).split(1, 1)
-        spread = (square / bias_2).sqrt_().add_(1e-8)
+        spread = (square / bias_2).sqrt_().add_(EPSILON)
         weight *= 1 - self.schedule * self.decay
         weight.addcmul_(mean / spread, self.schedule * self.lr / bias_1, value=-1)
+
+    def _fused_adamw(self, *tensors: Tensor) -> None:
+        """The same in torch's one pass over the weights, which has one setting for them all."""
+        weight, gradient, mean, square = ([x] for x in tensors)
+        torch_adamw(
+            weight,
+            gradient,
+            mean,
+            square,
+            max_exp_avg_sqs=[],
+            state_steps=[self.steps.squeeze() - 1],  # it counts this step itself
+            lr=(self.schedule * self.lr).squeeze(),
+            beta1=self.config.betas[0],
+            beta2=self.config.betas[1],
+            weight_decay=self.config.weight_decay,
+            eps=EPSILON,
+            fused=True,
+            amsgrad=False,
+            maximize=False,
+        )
 
     def _muon(self, name: str, weight: Tensor, gradient: Tensor, momentum: Tensor) -> None:
         """Muon (Jordan et al. 2024): momentum, with each matrix's update made nearly orthogonal.

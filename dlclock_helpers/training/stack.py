@@ -14,6 +14,7 @@ from ..config import Config
 from ..interventions import exact_loss
 from ..record import Run, Tensors
 from .forward import Forward
+from .kernels import alone_on_cpu
 from .optimizers import AdamWAndMuon, Layout
 from .readers_optimizer import MakeOptimizer, ReadersOptimizer
 from .replay import Replay
@@ -123,17 +124,20 @@ class Stack:
     @torch.enable_grad()
     def _backward(self, pairs: "Pairs") -> None:
         """Put each run's gradient of its own mean loss in `gradient`."""
-        weights = self.weights.detach().requires_grad_()
+        weights = {k: w.requires_grad_() for k, w in self.layout.unpack(self.weights).items()}
         loss_of = exact_loss if self.configs[0].loss == "exact" else _torch_loss
-        self.gradient.zero_()
         self.loss.zero_()
-        for forward, labels, shares in pairs.pieces:
-            logits = forward(self.layout.unpack(weights))
+        for i, (forward, labels, shares) in enumerate(pairs.pieces):
+            logits = forward(weights)
             if logits.is_cpu:  # gradients this small move nothing, and slow many CPUs severely
                 logits.register_hook(partial(F.hardshrink, lambd=1e-24))
-            loss = (loss_of(logits, labels) * shares).sum()
-            self.gradient += torch.autograd.grad(loss, weights)[0]
-            self.loss += loss.detach()
+            losses = loss_of(logits, labels)
+            self.loss += (losses.detach() * shares).sum()
+            parts = [x.flatten(1) for x in torch.autograd.grad(losses, [*weights.values()], shares)]
+            if i == 0:
+                torch.cat(parts, 1, out=self.gradient)
+            else:
+                self.gradient += torch.cat(parts, 1)
 
     def _score(self) -> None:
         self.scores.zero_()
@@ -157,10 +161,14 @@ class Pairs:
     ) -> None:
         self.examples, self.counts = examples, real.sum(1)
         shares = real / self.counts[:, None]
+        fold = alone_on_cpu(examples)
+        if fold:  # pairs with the same a read the same rows of a table, which then stay in cache
+            order = examples[0, :, 0].argsort(stable=True)
+            examples, shares = examples[:, order], shares[:, order]
         count = math.ceil(real.shape[1] / _piece_size(config, examples.device))
         self.pieces = [
             (
-                Forward(config, x[..., :2], attention_rates, fold=x.is_cpu),
+                Forward(config, x[..., :2], attention_rates, fold),
                 x[..., 2].contiguous(),
                 share,
             )
