@@ -53,14 +53,15 @@ def plain_loop(config: Config, device: str) -> tuple[float, float]:
         with torch.inference_mode():
             torch.nn.functional.cross_entropy(model(test_tokens)[:, -1], test_labels).item()
 
-    repeats = 7 if device == "cpu" else 50
+    repeats = 7 if device == "cpu" and config.p > 100 else 50
     loops, steps = ([seconds(work, device) for _ in range(repeats)] for work in (epoch, step))
     return median(loops[2:]), median(steps[2:])
 
 
 def our_epoch(config: Config, device: str, runs: int = 1) -> float:
     """Seconds per epoch and run, through `train` or `train_many`."""
-    epochs = 100 if device == "cpu" else 3000 if runs == 1 else 1500
+    on_cpu = 100 if config.p > 100 else 500  # at least a few seconds, as a real run is
+    epochs = on_cpu if device == "cpu" else 3000 if runs == 1 else 1500
     configs = [replace(config, epochs=epochs, snapshots=0, seed=s) for s in range(runs)]
     options = {"device": device, "progress": False}
     if runs == 1:
@@ -81,28 +82,40 @@ def seconds_to_grok(config: Config, device: str) -> tuple[float, float]:
     return pd.Series(times)[run.history.test_accuracy >= GROKKED].iloc[0], times[-1]
 
 
+def summary(times: pd.DataFrame) -> pd.DataFrame:
+    """For each case, the median times and ratios of its turns, and the range of the last ratio."""
+    turns = pd.DataFrame(
+        {
+            "paper's loop (ms)": 1000 * times.loop,
+            "its step (ms)": 1000 * times.step,
+            "ours (ms)": 1000 * times.ours,
+            "× loop": times.loop / times.ours,
+            "× step": times.step / times.ours,
+        }
+    ).groupby(level=0, sort=False)
+    return turns.median().assign(least=turns["× step"].min(), most=turns["× step"].max())
+
+
 def main(device: str) -> None:
     name = torch.cuda.get_device_name() if device == "cuda" else "CPU"
     print(f"torch {torch.__version__}, {name}, {torch.get_num_threads()} threads\n")
     train(replace(PAPER, epochs=10), device=device, progress=False)  # the libraries load here
-    rows = {}
+    rows = []
     for name, config in CONFIGS.items():
-        turns = 3 if device == "cpu" else 1  # a CPU's speed drifts, so the two take turns
-        timed = [(*plain_loop(config, device), our_epoch(config, device)) for _ in range(turns)]
-        loop, step, ours = map(median, zip(*timed, strict=True))
-        rows[name] = [loop, step, ours]
+        turns = 1 if device == "cuda" else 3 if config.p > 100 else 7
+        for _ in range(turns):  # a CPU's speed drifts, so the two take turns
+            loop, step = plain_loop(config, device)
+            rows.append((name, loop, step, our_epoch(config, device)))
         if device == "cuda" and name in STACKS:
             runs = STACKS[name]
-            rows[f"{name}, a stack of {runs}"] = [loop, step, our_epoch(config, device, runs)]
-    times = pd.DataFrame(rows, index=["paper's loop (ms)", "its step (ms)", "ours (ms)"]).T
-    loop, step, ours = (times[column] for column in times)
-    table = (1000 * times).assign(**{"× loop": loop / ours, "× step": step / ours})
-    print(table.round(3).to_string())
+            rows.append((f"{name}, a stack of {runs}", loop, step, our_epoch(config, device, runs)))
+    times = pd.DataFrame(rows, columns=["", "loop", "step", "ours"]).set_index("")
+    print(summary(times).round(3).to_string())
 
     quick = [seconds_to_grok(replace(QUICK, seed=seed), device) for seed in range(3)]
     to_grok, to_end = map(median, zip(*quick, strict=True))
     epochs = load_table("paper_rounding").grok_epoch.median()
-    slow = epochs * loop["p = 113"]
+    slow = epochs * times.loop[["p = 113"]].median()
     print(f"\nTo 99% at p = 113. The paper's loop and recipe: {slow:,.0f} s, extrapolated from its")
     print(f"median of {epochs:,.0f} epochs. QUICK: {to_grok:.2f} s, the median of three seeds, and")
     print(f"{to_end:.1f} s to its end. QUICK is {slow / to_grok:,.0f}× sooner.\n")
