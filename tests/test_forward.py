@@ -1,6 +1,7 @@
 """The training forward passes, against the HookedTransformer that they stand in for."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -67,3 +68,20 @@ def test_a_trained_model_in_float32(run):
     tokens = run.test_tokens
     logits = Forward(run.config, tokens[None, :, :2], None, fold=True)(stacked([run.model]))
     torch.testing.assert_close(logits[0], run.model(tokens)[:, -1], rtol=0, atol=2e-4)
+
+
+@pytest.mark.parametrize("config", [replace(PAPER, p=59), replace(PAPER, p=41, n_layers=2)])
+def test_gradients_in_float32_where_products_are_convolutions(config):
+    """oneDNN takes no float64, so the checks above do not reach it."""
+    config = replace(config, activation="gelu")  # rounding can move a ReLU's input across its kink
+    model, (tokens, labels, _, _) = build_model(config), prepare(config)[1]
+    weights = stacked([model])
+    with patch.object(F, "conv_transpose2d", wraps=F.conv_transpose2d) as convolution:
+        logits = Forward(config, tokens[None, :, :2], None, fold=True)(weights)
+    assert convolution.called
+    ours = torch.autograd.grad(F.cross_entropy(logits[0], labels), [*weights.values()])
+
+    F.cross_entropy(model.double()(tokens)[:, -1], labels).backward()
+    for name, gradient in zip(weights, ours, strict=True):
+        expected = model.get_parameter(name).grad
+        assert (gradient[0] - expected).norm() < 1e-5 * expected.norm(), name

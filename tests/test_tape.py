@@ -45,12 +45,12 @@ def test_any_small_model_down_the_paths_of_a_large_one_too(config, as_if_large):
     with pytest.MonkeyPatch.context() as patch:
         if as_if_large:
             patch.setattr(tape, "COPIED_BYTES", 0)
-            patch.setattr(kernels, "CONVOLUTION_ROWS", 0)
+            patch.setattr(kernels, "_suits_convolution", lambda x, w: True)
             patch.setattr(stack, "_piece_size", lambda config, device: 40)
         check_against_direct_steps(config)
 
 
-@pytest.mark.parametrize("config", [replace(PAPER, p=29), replace(PAPER, p=29, n_layers=2), POWER])
+@pytest.mark.parametrize("config", [replace(PAPER, p=29), replace(PAPER, p=41, n_layers=2), POWER])
 def test_models_of_full_width(config):
     check_against_direct_steps(config)
 

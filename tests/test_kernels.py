@@ -1,0 +1,32 @@
+"""A product that goes as a convolution, against a plain one in float64."""
+
+from unittest.mock import patch
+
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dlclock_helpers.training import kernels
+
+SIZES = st.integers(1, 3) | st.integers(4, 150)  # a side of 1 makes a tensor's layout ambiguous
+
+
+@settings(max_examples=100)
+@given(SIZES, SIZES, SIZES, st.booleans(), st.booleans())
+def test_any_shape_and_layout(n, i, o, x_transposed, w_transposed):
+    generator = torch.Generator().manual_seed(0)
+
+    def matrix(rows, columns, transposed=False):
+        x = torch.randn(1, rows, columns, generator=generator)
+        return (x.mT.contiguous().mT if transposed else x).requires_grad_()
+
+    total, x, w = matrix(n, o), matrix(n, i, x_transposed), matrix(i, o, w_transposed)
+    upstream = matrix(n, o)
+
+    def with_gradients(result):
+        return [result, *torch.autograd.grad(result, [total, x, w], upstream)]
+
+    with patch.object(kernels, "_suits_convolution", return_value=True):
+        ours = with_gradients(kernels.add_matmul(total, x, w))
+    expected = with_gradients((total + x.double() @ w.double()).float())
+    torch.testing.assert_close(ours, expected, rtol=0, atol=1e-4)
