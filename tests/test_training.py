@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -143,3 +145,13 @@ def test_a_bad_configuration_names_its_cause(changes, cause):
 
 def test_quick_config_changes_only_the_prime_where_quick_works():
     assert quick_config(113) == QUICK and quick_config(227, seed=1) == replace(QUICK, p=227, seed=1)
+
+
+def test_a_first_training_prints_no_warning():
+    """In a new process, since torch gives each of its warnings only once."""
+    code = """
+from dlclock_helpers.training import Config, train
+train(Config(p=7, n_layers=2, epochs=6), device="cpu", progress=False)
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.returncode == 0 and "Warning" not in result.stderr, result.stderr

@@ -11,8 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-with warnings.catch_warnings(action="ignore"):  # the first sparse matrix warns that they are beta
-    torch.eye(1, device="cpu").to_sparse_csr()
+# The first sparse matrix brings warnings: that they are beta, and that torch does not check them.
+with warnings.catch_warnings(action="ignore"):
+    torch.sparse_csr_tensor([0, 1], [0], [1.0], device="cpu")
 
 
 class Lookup:
