@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+import torch
 
 from ..adapter import Adapter
 from ..fourier import Array
@@ -76,11 +77,16 @@ class Study:
         return kept
 
     def component(self, parts: Iterable[Any]) -> Array:
-        """What these parts hold of the embeddings, [2, p, d]. It is zero outside the group."""
+        """What these parts hold of the embeddings, [2, p, d]. It is zero outside the group.
+
+        The products are torch's. After one of NumPy's, its threads spin and slow the model down.
+        """
         parts, held = list(parts), np.zeros_like(self.tables)
         for side in (A, B):
-            members, span = self.structure.members[side], self.structure.span(parts, side)
-            held[side, members] = span @ (span.T @ self.tables[side, members])
+            members = self.structure.members[side]
+            span = torch.from_numpy(self.structure.span(parts, side))
+            rows = torch.from_numpy(self.tables[side, members]).to(span)
+            held[side, members] = (span @ (span.T @ rows)).numpy()
         return held
 
 
