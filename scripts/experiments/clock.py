@@ -53,10 +53,10 @@ OUR_RECIPE = {
         replace(QUICK, p=59, train_fraction=fraction, weight_decay=decay, seed=seed)
         for fraction, decay, seed in product((0.2, 0.3, 0.4, 0.5, 0.7), (0, 1, 3, 10), range(3))
     ],
-    # quick_config was tuned on seeds from 1,000 up.
+    # quick_config was chosen with seeds below 100 and from 1,000 up.
     "quick_tasks": [
         quick_config(p, task=task, seed=seed)
-        for p, task, seed in product((29, 41, 59, 113), TASKS, range(20))
+        for p, task, seed in product((29, 41, 59, 113), TASKS, range(500, 520))
     ],
     "quick_muon": [
         replace(MUON, p=p, train_fraction=fraction, seed=seed)
