@@ -335,13 +335,15 @@ for name in ["exact Pizza", *runs]:
 #    for non-squares breaks the tie. That works only **if $q/2$ is odd**, as at 59. At 53, $-1$ is a
 #    square, and the symbol is one more even wave.
 #
-# The prediction is that each odd wave in the logits has its double in the embedding.
+# The prediction is that each odd wave in the logits has its double in the embedding. We count the
+# strong waves, and every odd key as well, since even a weak odd wave can hold the whole lead.
 
 # %%
-waves = {name: pizza.voting_waves(logits[name]) for name in runs}
-found = {}
+waves, found = {}, {}
 for name in runs:
     table, _ = models[name]
+    odd_keys = [k for k in find_keys(table) if k % 2]
+    waves[name] = sorted({*pizza.voting_waves(logits[name]), *odd_keys})
     doubles = [pizza.double(k, len(table)) for k in waves[name] if k % 2]  # 2k, folded into 0..q/2
     found[name] = [len(table) // 2, waves[name], doubles, find_keys(table)]
 columns = ["q/2", "Waves in the logits", "Doubles of the odd ones", "Keys of the embedding"]
@@ -553,14 +555,15 @@ for name in ["Pizza mod 59", "Pizza mod 53"]:
 # %%
 assert failed["with every frequency"][:, 29].all(), "A pure Pizza ties on every pair (a, −a)."
 assert not failed["for addition"].any(), "An odd clock has no tie."
+rare = "A few models break the tie another way: look above for an odd wave whose double is no key."
 for name, rows in ablations.items():
     whole = rows.lead["nothing", "removed"]
     tie_breakers = rows.lead["doubles and Legendre output", "reversed"]
     control = rows.lead["other even circles", "reversed"]
     answered = 1 - pizza.failures(logits[name])[:, len(logits[name]) // 2].mean()
     assert answered > 0.8, f"{name} should answer the pairs (a, −a), and gets {answered:.0%}."
-    assert tie_breakers < whole / 2, f"Reversing {name}'s tie-breakers should undo its lead."
-    assert tie_breakers < control, f"{name}'s tie-breakers should matter more than the control."
+    assert tie_breakers < whole / 2, f"{name} keeps its lead with its tie-breakers reversed. {rare}"
+    assert tie_breakers < control, f"{name}'s tie-breakers matter less than the control. {rare}"
 
 # %%
 by_rate = tally.groupby("attention_rate").sum()
