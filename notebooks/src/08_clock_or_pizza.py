@@ -342,10 +342,11 @@ for name in ["exact Pizza", *runs]:
 waves, found = {}, {}
 for name in runs:
     table, _ = models[name]
-    odd_keys = [k for k in find_keys(table) if k % 2]
+    keys = find_keys(table)
+    odd_keys = [k for k in keys if k % 2]
     waves[name] = sorted({*pizza.voting_waves(logits[name]), *odd_keys})
     doubles = [pizza.double(k, len(table)) for k in waves[name] if k % 2]  # 2k, folded into 0..q/2
-    found[name] = [len(table) // 2, waves[name], doubles, find_keys(table)]
+    found[name] = [len(table) // 2, waves[name], doubles, keys]
 columns = ["q/2", "Waves in the logits", "Doubles of the odd ones", "Keys of the embedding"]
 plots.table(pd.DataFrame(found, index=columns).T)
 
